@@ -20,7 +20,8 @@ type Acceptor struct {
 }
 
 // Accept starts accepting. Connections beyond maxConnections are closed at
-// once. serve owns its socket, and returns soon after its context ends.
+// once. serve owns its socket, which is past any TLS handshake, and returns
+// soon after its context ends.
 func Accept(listener net.Listener, maxConnections int, serve func(context.Context, net.Conn)) *Acceptor {
 	ctx, cancel := context.WithCancel(context.Background())
 	a := &Acceptor{listener: listener, cancel: cancel}
@@ -39,7 +40,9 @@ func Accept(listener net.Listener, maxConnections int, serve func(context.Contex
 			select {
 			case slots <- struct{}{}:
 				a.running.Go(func() {
-					serve(ctx, socket)
+					if established(ctx, socket) {
+						serve(ctx, socket)
+					}
 					<-slots
 				})
 			default:

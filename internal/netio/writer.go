@@ -95,12 +95,16 @@ func (w *Writer) stop() {
 func (w *Writer) run() {
 	defer close(w.done)
 	var unsent net.Buffers
-	failed := false
+	secure, _ := w.conn.(*TLSConn)
+	var err error
 	for q := w.swap(new(queue)); q != nil; q = w.swap(q) {
-		if !failed {
-			unsent = q.vectors
-			if _, err := unsent.WriteTo(w.conn); err != nil {
-				failed = true
+		if err == nil {
+			if unsent = q.vectors; secure != nil {
+				err = secure.writeVectors(unsent)
+			} else {
+				_, err = unsent.WriteTo(w.conn)
+			}
+			if err != nil {
 				w.stop()
 			}
 		}
