@@ -62,6 +62,8 @@ type Subscribe struct {
 	Epoch           Optional[uint64]
 	KeySharing      KeySharing
 	Properties      []Property
+	// Schema is nil for a consumer of plain bytes.
+	Schema *Schema
 }
 
 func (m *Subscribe) fields(c codec) codec {
@@ -75,6 +77,7 @@ func (m *Subscribe) fields(c codec) codec {
 	negated(&c, 8, &m.NonDurable)
 	maybeID(&c, 9, &m.Start)
 	repeated(&c, 10, &m.Properties, (*Property).fields)
+	maybeSchema(&c, 12, &m.Schema)
 	flag(&c, 13, &m.Earliest)
 	negated(&c, 15, &m.NoAutoCreate)
 	number(&c, 16, &m.RollbackSeconds, optional)

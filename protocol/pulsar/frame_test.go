@@ -14,6 +14,8 @@ var (
 	plainID = MessageID{Ledger: 7, Entry: 1 << 40}
 	batchID = MessageID{Ledger: -1, Entry: -1, Partition: Some[int32](0), BatchIndex: Some[int32](-1), AckSet: []uint64{1 << 63, 5}, BatchSize: 70}
 	refusal = &Failure{UnknownError, "no"}
+
+	someSchema = &Schema{"n", SchemaAvro, `"int"`, []Property{{"k", "v"}}}
 )
 
 var hotCommands = []Command{
@@ -33,11 +35,11 @@ var commands = append([]Command{
 	&Lookup{"t", 1, true},
 	&LookupResponse{BrokerURL: "u", BrokerURLTLS: "s", RequestID: 1, Authoritative: true, ProxyThroughServiceURL: true},
 	&LookupResponse{Redirect: true}, &LookupResponse{Failure: refusal},
-	&Producer{"t", 1, 2, "n", 3, AccessExclusive, "s", []Property{{"k", "v"}}, Some[uint64](4)},
+	&Producer{"t", 1, 2, "n", 3, AccessExclusive, "s", []Property{{"k", "v"}}, Some[uint64](4), someSchema},
 	&ProducerSuccess{RequestID: 1, Name: "n", SchemaVersion: []byte{1}, NotReady: true, LastSequenceID: -1, TopicEpoch: Some[uint64](0)},
 	&SendError{1, 2, ChecksumError, "m"}, &CloseProducer{1, NoRequest},
 	&Subscribe{Topic: "t", Subscription: "s"},
-	&Subscribe{"t", "s", KeyShared, 1, 2, "n", 3, true, &batchID, true, true, 4, Some[uint64](5), KeySharing{true, []IntRange{{0, 9}, {20, 29}}, true}, []Property{{"k", ""}}},
+	&Subscribe{"t", "s", KeyShared, 1, 2, "n", 3, true, &batchID, true, true, 4, Some[uint64](5), KeySharing{true, []IntRange{{0, 9}, {20, 29}}, true}, []Property{{"k", ""}}, someSchema},
 	&AckResponse{ConsumerID: 1, RequestID: 2}, &AckResponse{Failure: refusal},
 	&Redeliver{1, []MessageID{plainID}, Some[uint64](2)}, &Unsubscribe{1, 2, true}, &CloseConsumer{1, 2},
 	&ActiveConsumerChange{1, true},
@@ -45,7 +47,8 @@ var commands = append([]Command{
 	&GetLastMessageID{1, 2}, &GetLastMessageIDResponse{batchID, 1, plainID},
 	&EndOfTopic{1}, &GetTopics{1, "t/n", AllTopics}, &GetTopicsResponse{1, []string{"a", "b"}},
 	&ConsumerStats{1, 2}, &ConsumerStatsResponse{1, nil, "n", "a", "s", "Shared", 2, 3, 4, true}, &ConsumerStatsResponse{Failure: refusal},
-	&GetSchema{1, "t"}, &GetSchemaResponse{1, refusal}, &GetOrCreateSchema{1, "t"}, &GetOrCreateSchemaResponse{1, []byte{2}},
+	&GetSchema{1, "t", []byte{2}}, &GetSchemaResponse{1, nil, someSchema, []byte{2}}, &GetSchemaResponse{Failure: refusal},
+	&GetOrCreateSchema{1, "t", *someSchema, "p"}, &GetOrCreateSchemaResponse{1, nil, []byte{2}}, &GetOrCreateSchemaResponse{Failure: refusal},
 	&Unsupported{Number: 50, RequestID: Some[uint64](9)}, &Unsupported{Number: 37}, &Unsupported{Number: 999},
 }, hotCommands...)
 

@@ -25,6 +25,8 @@ type Producer struct {
 	Properties          []Property
 	// TopicEpoch is the one that an exclusive producer was given before it reconnected.
 	TopicEpoch Optional[uint64]
+	// Schema is nil for a producer of plain bytes.
+	Schema *Schema
 }
 
 func (m *Producer) fields(c codec) codec {
@@ -33,6 +35,7 @@ func (m *Producer) fields(c codec) codec {
 	number(&c, 3, &m.RequestID, required)
 	text(&c, 4, &m.Name, optional)
 	repeated(&c, 6, &m.Properties, (*Property).fields)
+	maybeSchema(&c, 7, &m.Schema)
 	number(&c, 8, &m.Epoch, optional)
 	number(&c, 10, &m.AccessMode, optional)
 	maybe(&c, 11, &m.TopicEpoch)
