@@ -1,6 +1,7 @@
 // Package dedup recognises messages that a producer has sent before, by
 // Pulsar's rule: a producer's sequence ids rise, so the highest stored one
-// tells a repeat from a new message. It does no I/O and takes no lock.
+// tells a repeat from a new message. What another cluster replicates is
+// judged by its place in that cluster's log. It does no I/O and takes no lock.
 package dedup
 
 import (
@@ -57,9 +58,11 @@ func (k *Mark) Advance(m *pulsar.Metadata) (fresh bool) {
 
 // Table holds the marks that the entries of a log add up to.
 type Table struct {
-	end   int64
-	rows  map[string]*row
-	bytes int
+	end int64
+	// rows is nil while producers are ignored.
+	rows    map[string]*row
+	bytes   int
+	sources map[string]*sourceRow
 }
 
 type row struct {
@@ -71,7 +74,9 @@ type row struct {
 }
 
 // New returns a table that knows nothing of the entries below end.
-func New(end int64) *Table { return &Table{end: end, rows: map[string]*row{}} }
+func New(end int64) *Table {
+	return &Table{end: end, rows: map[string]*row{}, sources: map[string]*sourceRow{}}
+}
 
 // End is the offset of the next entry to Record.
 func (t *Table) End() int64 { return t.end }
@@ -87,6 +92,9 @@ func (t *Table) Mark(producer string) Mark {
 // Record takes in a stored entry. It allocates only for a new producer.
 func (t *Table) Record(offset int64, payload []byte) {
 	t.end = offset + 1
+	if len(t.sources) > 0 && t.recordReplicated(offset, payload) || t.rows == nil {
+		return
+	}
 	var m pulsar.Metadata
 	if _, err := m.Parse(payload); err != nil {
 		return
@@ -111,6 +119,11 @@ func (t *Table) ForgetFrom(end int64) bool {
 		return false
 	}
 	t.end = end
+	for _, r := range t.sources {
+		if r.Offset >= end {
+			*r = sourceRow{}
+		}
+	}
 	for name, r := range t.rows {
 		if r.offset >= end {
 			t.remove(name)

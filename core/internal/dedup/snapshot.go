@@ -7,12 +7,13 @@ import (
 	"time"
 )
 
-const snapshotVersion = 1
+const snapshotVersion = 2
 
 var errMalformed = errors.New("the snapshot of producers is malformed")
 
 // storedRow precedes a producer's name. A snapshot is a version byte, the
-// table's end in 8 bytes and the rows, all big-endian; the log adds a checksum.
+// table's end in 8 bytes, the number of sources in 2, the sources and the rows,
+// all big-endian; the log adds a checksum.
 type storedRow struct {
 	Offset, IdleSince     int64
 	Next, PartialSequence uint64
@@ -21,9 +22,20 @@ type storedRow struct {
 	NameBytes             uint32
 }
 
+// storedSource precedes a cluster's name.
+type storedSource struct {
+	Row       sourceRow
+	NameBytes uint16
+}
+
 // Snapshot forgets the producers that have long been silent, and returns the stored form.
 func (t *Table) Snapshot(now time.Time) []byte {
 	p := binary.BigEndian.AppendUint64([]byte{snapshotVersion}, uint64(t.end))
+	p = binary.BigEndian.AppendUint16(p, uint16(len(t.sources)))
+	for name, r := range t.sources {
+		p, _ = binary.Append(p, binary.BigEndian, &storedSource{*r, uint16(len(name))}) // A fixed size always encodes.
+		p = append(p, name...)
+	}
 	for name, r := range t.rows {
 		if r.idleSince == 0 {
 			r.idleSince = now.Unix()
@@ -43,7 +55,7 @@ func (t *Table) Snapshot(now time.Time) []byte {
 
 // Decode reads what Snapshot wrote.
 func Decode(p []byte) (*Table, error) {
-	const headerBytes = 9
+	const headerBytes = 11
 	if len(p) > 0 && p[0] != snapshotVersion {
 		return nil, fmt.Errorf("the snapshot of producers has format version %d; this build reads version %d", p[0], snapshotVersion)
 	}
@@ -51,7 +63,11 @@ func Decode(p []byte) (*Table, error) {
 		return nil, errMalformed
 	}
 	t := New(int64(binary.BigEndian.Uint64(p[1:])))
-	for p = p[headerBytes:]; len(p) > 0; {
+	p, err := t.decodeSources(p[headerBytes:], binary.BigEndian.Uint16(p[headerBytes-2:]))
+	if err != nil {
+		return nil, err
+	}
+	for len(p) > 0 {
 		var s storedRow
 		n, err := binary.Decode(p, binary.BigEndian, &s)
 		if err != nil || int64(s.NameBytes) > int64(len(p)-n) || s.Offset < 0 || s.Offset >= t.end {
@@ -65,4 +81,17 @@ func Decode(p []byte) (*Table, error) {
 		p = p[n+len(name):]
 	}
 	return t, nil
+}
+
+func (t *Table) decodeSources(p []byte, count uint16) (rest []byte, _ error) {
+	for range count {
+		var s storedSource
+		n, err := binary.Decode(p, binary.BigEndian, &s)
+		if err != nil || s.NameBytes == 0 || int(s.NameBytes) > len(p)-n {
+			return nil, errMalformed
+		}
+		t.sources[string(p[n:][:s.NameBytes])] = &s.Row
+		p = p[n+int(s.NameBytes):]
+	}
+	return p, nil
 }

@@ -28,11 +28,13 @@ func (p *Producer) Epoch() pulsar.Optional[uint64] { return p.epoch }
 // checkAccess returns a channel if the producer has to wait for it and ask again.
 func (t *Topic) checkAccess(p *Producer) (<-chan struct{}, error) {
 	mode, earlier := p.access.Mode, p.access.Epoch
-	switch refusal := cmp.Or(t.overQuota, p.turnedAway); {
+	switch refusal := cmp.Or(t.quotaRefusal(p), p.turnedAway); {
 	case t.standing.Terminated:
 		return nil, ErrTerminated
 	case refusal != nil:
 		return nil, refusal
+	case p.Replicates(): // Access is exclusive within a cluster only.
+		return nil, nil
 	case mode == pulsar.AccessShared && (t.exclusive != nil || len(t.waiting) > 0):
 		return nil, fmt.Errorf("%w: the topic has an exclusive producer", ErrProducerBusy)
 	case mode == pulsar.AccessShared:
@@ -62,7 +64,7 @@ func (t *Topic) checkAccess(p *Producer) (<-chan struct{}, error) {
 // inUse leaves out producers that have closed, whose last sends are ahead in the log.
 func (t *Topic) inUse() bool {
 	for _, p := range t.producers {
-		if p.drained == nil {
+		if p.drained == nil && !p.Replicates() {
 			return true
 		}
 	}

@@ -124,7 +124,7 @@ func (t *Topic) checkJoin(name string) error {
 	case strings.HasPrefix(name, reservedPrefix):
 		return fmt.Errorf("%w: a subscription's name cannot start with a NUL byte", ErrRefused)
 	}
-	return nil
+	return t.feedNamed(name).checkNotOutbox()
 }
 
 func (t *Topic) join(request Subscribe, sink ConsumerSink) (*Consumer, error) {

@@ -20,7 +20,9 @@ type feed struct {
 	durable   bool
 	state     *subscription.Subscription[Message]
 	consumers []*Consumer
-	removed   bool
+	// outbox is set if the subscription is a remote cluster's.
+	outbox  *Outbox
+	removed bool
 	// savedFloor is the floor of the cursor in storage. Nothing above it may be trimmed.
 	savedFloor int64
 	// saved says that storage has a cursor, and savedAhead that it covers entries that the log has lost.
@@ -98,8 +100,10 @@ func (t *Topic) offer(f *feed, m Message) bool {
 		t.setAlarm(f)
 		return false
 	}
-	t.totals.EntriesOut++
-	t.totals.BytesOut += int64(len(m.Data.B))
+	if f.outbox == nil {
+		t.totals.EntriesOut++
+		t.totals.BytesOut += int64(len(m.Data.B))
+	}
 	return true
 }
 

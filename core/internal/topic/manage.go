@@ -21,8 +21,9 @@ var (
 func (t *Topic) Subscriptions() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	names := make([]string, len(t.feeds))
-	for i, f := range t.feeds {
+	feeds := t.subscriptionFeeds()
+	names := make([]string, len(feeds))
+	for i, f := range feeds {
 		names[i] = f.name
 	}
 	return names
@@ -68,13 +69,12 @@ func (t *Topic) withFeed(name string, use func(*feed) error) (*feed, error) {
 }
 
 // changeFeed returns once the change is durable. Holding storeMu keeps a trim from passing a new position.
-func (t *Topic) changeFeed(ctx context.Context, name string, change func(*feed)) error {
+func (t *Topic) changeFeed(ctx context.Context, name string, change func(*feed) error) error {
 	t.storeMu.Lock()
 	defer t.storeMu.Unlock()
 	f, err := t.withFeed(name, func(f *feed) error {
-		change(f)
-		t.dispatch(f)
-		return nil
+		defer t.dispatch(f)
+		return change(f)
 	})
 	if err != nil {
 		return err
@@ -87,6 +87,9 @@ func (t *Topic) DeleteSubscription(ctx context.Context, name string, force bool)
 	t.storeMu.Lock()
 	defer t.storeMu.Unlock()
 	f, err := t.withFeed(name, func(f *feed) error {
+		if err := f.checkNotOutbox(); err != nil {
+			return err
+		}
 		if len(f.consumers) > 0 && !force {
 			return fmt.Errorf("%w: %q has connected consumers", subscription.ErrBusy, name)
 		}
@@ -102,7 +105,14 @@ func (t *Topic) DeleteSubscription(ctx context.Context, name string, force bool)
 
 // Skip acknowledges a subscription's oldest unacknowledged entries.
 func (t *Topic) Skip(ctx context.Context, name string, entries int64) error {
-	return t.changeFeed(ctx, name, func(f *feed) { f.state.SkipTo(min(f.state.Owed(min(entries, t.end)), t.end)) })
+	return t.changeFeed(ctx, name, func(f *feed) error {
+		if offset := min(f.state.Owed(min(entries, t.end)), t.end); f.outbox != nil {
+			t.expireBelow(f, offset)
+		} else {
+			f.state.SkipTo(offset)
+		}
+		return nil
+	})
 }
 
 // Expire acknowledges the entries that were published before a Unix time.
@@ -111,7 +121,10 @@ func (t *Topic) Expire(ctx context.Context, name string, timeMillis int64) error
 	if err != nil {
 		return err
 	}
-	return t.changeFeed(ctx, name, func(f *feed) { t.expireBelow(f, offset) })
+	return t.changeFeed(ctx, name, func(f *feed) error {
+		t.expireBelow(f, offset)
+		return nil
+	})
 }
 
 // ResetToPosition evicts a subscription's consumers, and restarts it at the first entry at or after a position.
@@ -130,11 +143,15 @@ func (t *Topic) ResetToTime(ctx context.Context, name string, timeMillis int64) 
 }
 
 func (t *Topic) reset(ctx context.Context, name string, offset int64) error {
-	return t.changeFeed(ctx, name, func(f *feed) {
+	return t.changeFeed(ctx, name, func(f *feed) error {
+		if err := f.checkNotOutbox(); err != nil {
+			return err
+		}
 		t.evictConsumers(f)
 		start, _ := t.log.Bounds()
 		f.state.Reset(min(max(offset, start), t.end))
 		f.savedFloor, f.keepUntil = min(f.savedFloor, f.state.Floor()), time.Now().Add(seekGrace)
+		return nil
 	})
 }
 

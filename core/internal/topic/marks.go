@@ -21,7 +21,7 @@ const (
 // marks is what deduplication remembers: a snapshot in the log's cursors, and
 // the entries after it. The topic's mutex guards it.
 type marks struct {
-	table *dedup.Table // nil without deduplication
+	table *dedup.Table // nil without deduplication, unless a cluster has replicated to the topic
 	// savedEnd is where a replay would start. Nothing from there on may be trimmed.
 	savedEnd int64
 	// stale says that storage does not match the log: its snapshot is missing,
@@ -35,8 +35,7 @@ type marks struct {
 func (t *Topic) loadMarks(snapshot []byte) error {
 	k := &t.marks
 	switch {
-	case !t.config.Dedup:
-		k.stale = snapshot != nil
+	case snapshot == nil && !t.config.Dedup:
 		return nil
 	case snapshot == nil:
 		k.table, k.stale = dedup.New(t.end), true
@@ -47,7 +46,12 @@ func (t *Topic) loadMarks(snapshot []byte) error {
 		}
 		k.stale = k.table.ForgetFrom(t.end)
 	}
-	k.savedEnd = k.table.End()
+	if k.savedEnd = k.table.End(); t.config.Dedup {
+		return nil
+	}
+	if k.stale = k.table.IgnoreProducers() || k.stale; k.table.Sources() == 0 {
+		k.table, k.stale = nil, true
+	}
 	return nil
 }
 

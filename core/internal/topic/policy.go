@@ -86,7 +86,7 @@ func (t *Topic) enforce(ctx context.Context, now time.Time) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.overQuota = cmp.Or(overBytes, overAge); t.overQuota != nil {
-		t.fence(t.overQuota)
+		t.fenceOverQuota()
 	}
 	return nil
 }
@@ -198,5 +198,6 @@ func (t *Topic) expireBelow(f *feed, offset int64) {
 	expired := before - f.state.Backlog(t.end)
 	f.expired += expired
 	t.totals.EntriesExpired += expired
+	f.outbox.noteDropped(expired)
 	t.dispatch(f)
 }

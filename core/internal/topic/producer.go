@@ -1,12 +1,15 @@
 package topic
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/dedup"
+	"github.com/streamrig/streamrig/core/internal/stamp"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 	"github.com/streamrig/streamrig/internal/buf"
 	"github.com/streamrig/streamrig/protocol/pulsar"
@@ -43,7 +46,12 @@ type Producer struct {
 
 	// With deduplication, stored is the mark at admission, and accepted includes what the log was given since.
 	stored, accepted dedup.Mark
-	unanswered       atomic.Int64
+	// source is the cluster that a replicator speaks for, and replicated is its accepted mark.
+	source     string
+	replicated dedup.SourceMark
+	// dedups is set with deduplication, and for a replicator.
+	dedups     bool
+	unanswered atomic.Int64
 	// drained is made by a Close that leaves sends unanswered, and is closed after the last.
 	drained chan struct{}
 }
@@ -59,6 +67,15 @@ func (t *Topic) AddProducer(ctx context.Context, name string, sink ProducerSink)
 func (t *Topic) AddProducerWith(ctx context.Context, name string, access Access, sink ProducerSink) (*Producer, error) {
 	p := &Producer{topic: t, name: name, sink: sink, access: access, since: time.Now(), in: newMeter()}
 	defer p.leaveQueue()
+	if !t.config.Volatile {
+		p.source = stamp.SourceOf(name)
+	}
+	if p.dedups = t.config.Dedup || p.Replicates(); p.Replicates() {
+		p.access.Mode = pulsar.AccessShared
+		if err := cmp.Or(t.prepare(), t.followSource(ctx, p.source)); err != nil {
+			return nil, err
+		}
+	}
 	for ctx.Err() == nil {
 		if err := t.prepare(); err != nil {
 			return nil, err
@@ -99,6 +116,9 @@ func (t *Topic) admit(p *Producer) (admitted bool, again <-chan struct{}, err er
 	if again, err := t.checkAccess(p); again != nil || err != nil {
 		return false, again, err
 	}
+	if holder := t.producers[p.name]; holder != nil && p.Replicates() {
+		holder.evict() // Its link has broken, and that has not been noticed here yet.
+	}
 	switch holder := t.producers[p.name]; {
 	case holder != nil && holder.drained != nil:
 		return false, holder.drained, nil
@@ -107,7 +127,9 @@ func (t *Topic) admit(p *Producer) (admitted bool, again <-chan struct{}, err er
 	}
 	p.log, t.producers[p.name] = t.log, p
 	t.grant(p)
-	if t.config.Dedup {
+	if p.Replicates() {
+		p.replicated, _ = t.marks.table.SourceMark(p.source)
+	} else if p.dedups {
 		p.stored = t.marks.table.Mark(p.name)
 		p.accepted = p.stored
 	}
@@ -125,8 +147,7 @@ func (p *Producer) Publish(data buf.Ref, timeMillis int64) error {
 	if p.halted != nil {
 		return p.halted
 	}
-	dedups := p.topic.config.Dedup
-	if dedups {
+	if p.dedups {
 		if err := p.accept(data.B); err != nil {
 			return err
 		}
@@ -134,7 +155,7 @@ func (p *Producer) Publish(data buf.Ref, timeMillis int64) error {
 	}
 	err := p.log.Append(topiclog.Entry{Span: 1, TimeMillis: timeMillis, Data: data}, (*appendWaiter)(p))
 	if err != nil {
-		if dedups {
+		if p.dedups {
 			p.unanswered.Add(-1)
 		}
 		p.halted = err
@@ -144,6 +165,9 @@ func (p *Producer) Publish(data buf.Ref, timeMillis int64) error {
 }
 
 func (p *Producer) accept(payload []byte) error {
+	if p.Replicates() {
+		return p.acceptReplicated(payload)
+	}
 	var m pulsar.Metadata
 	if _, err := m.Parse(payload); err != nil {
 		return err
@@ -161,7 +185,12 @@ func (p *Producer) accept(payload []byte) error {
 // Skip notes a send that the front end refused and that the client will repeat.
 // With deduplication a later one must not overtake it and make it a duplicate.
 func (p *Producer) Skip(cause error) {
-	if p.topic.config.Dedup && p.halted == nil {
+	switch {
+	case p.halted != nil:
+	case p.Replicates():
+		// Without its cause it is an error on which Apache's replicator reconnects.
+		p.halted = errors.New("an earlier send was refused: " + cause.Error())
+	case p.dedups:
 		p.halted = cause
 	}
 }
@@ -225,13 +254,10 @@ func (w *appendWaiter) Appended(e topiclog.Entry, at topiclog.Position, err erro
 	}
 	t.noteOutcome(err)
 	p.sink.Published(at, err)
-	if !t.config.Dedup {
-		return
-	}
-	if err == nil {
+	if err == nil && t.marks.table != nil {
 		t.mark(e)
 	}
-	if p.unanswered.Add(-1) == 0 && p.drained != nil && t.producers[p.name] == p {
+	if p.dedups && p.unanswered.Add(-1) == 0 && p.drained != nil && t.producers[p.name] == p {
 		p.release()
 	}
 }

@@ -18,7 +18,7 @@ type Report struct {
 	WaitingProducers    int                           `json:"waitingPublishers"`
 	Producers           []ProducerReport              `json:"publishers"`
 	Subscriptions       map[string]SubscriptionReport `json:"subscriptions"`
-	Replication         struct{}                      `json:"replication"`
+	Replication         map[string]ReplicationReport  `json:"replication"`
 	Dedup               string                        `json:"deduplicationStatus"`
 	Owner               string                        `json:"ownerBroker,omitempty"`
 }
@@ -100,6 +100,11 @@ func (t *Topic) Report(ctx context.Context, now time.Time) (r Report, err error)
 	if r.StorageBytes, err = log.SizeFrom(ctx, 0); err != nil {
 		return r, err
 	}
+	if from, to := t.backlog(); len(r.Replication) > 0 && from < to {
+		if r.BacklogBytes, err = log.SizeFrom(ctx, from); err != nil {
+			return r, err
+		}
+	}
 	for name, s := range r.Subscriptions {
 		if s.Backlog == 0 {
 			continue
@@ -120,17 +125,18 @@ func (t *Topic) snapshot(now time.Time) Report {
 	r := Report{
 		Inflow: t.in.inflow(now), Outflow: t.out.outflow(now), WaitingProducers: len(t.waiting),
 		Producers: []ProducerReport{}, Subscriptions: map[string]SubscriptionReport{}, Dedup: "Disabled",
+		Replication: t.replicationReports(now),
 	}
 	if r.average(); t.config.Dedup {
 		r.Dedup = "Enabled"
 	}
 	for _, p := range t.producers {
-		if p.attached() {
+		if p.attached() && !p.Replicates() {
 			r.Producers = append(r.Producers, ProducerReport{p.name, accessModeNames[p.access.Mode], p.in.inflow(now), p.access.Origin.report(p.since)})
 		}
 	}
 	slices.SortFunc(r.Producers, func(a, b ProducerReport) int { return cmp.Compare(a.Name, b.Name) })
-	for _, f := range t.feeds {
+	for _, f := range t.subscriptionFeeds() {
 		r.Subscriptions[f.name] = f.report(t.end, now)
 	}
 	return r
@@ -176,7 +182,7 @@ func (f *Outflow) add(other Outflow) {
 
 // Sum reports on a partitioned topic. A client's parts are joined by its name.
 func Sum(partitions []Report) Report {
-	sum := Report{Producers: []ProducerReport{}, Subscriptions: map[string]SubscriptionReport{}}
+	sum := Report{Producers: []ProducerReport{}, Subscriptions: map[string]SubscriptionReport{}, Replication: sumReplication(partitions)}
 	producers, consumers := map[string]int{}, map[[2]string]int{}
 	for _, r := range partitions {
 		sum.Inflow.add(r.Inflow)

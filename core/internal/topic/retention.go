@@ -127,7 +127,7 @@ func (t *Topic) holds(now time.Time, awaitSubscription bool) (needed, acked int6
 	for _, f := range t.feeds {
 		floor := f.state.Floor()
 		if f.durable {
-			subscribed, floor = true, min(floor, f.savedFloor)
+			subscribed, floor = subscribed || f.outbox == nil, min(floor, f.savedFloor)
 			needed = min(needed, floor)
 		} else if f.movedAt.IsZero() || floor != f.movedTo || floor >= t.end {
 			f.movedAt, f.movedTo = now, floor
@@ -139,7 +139,7 @@ func (t *Topic) holds(now time.Time, awaitSubscription bool) (needed, acked int6
 	if !subscribed && awaitSubscription {
 		acked = 0
 	}
-	if t.config.Dedup {
+	if t.marks.table != nil {
 		needed = min(needed, t.marks.savedEnd)
 	}
 	return needed, acked

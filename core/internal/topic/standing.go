@@ -96,7 +96,7 @@ func (t *Topic) announceEnd(f *feed) {
 func (t *Topic) DurableSubscriptions() (names []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, f := range t.feeds {
+	for _, f := range t.subscriptionFeeds() {
 		if f.durable {
 			names = append(names, f.name)
 		}

@@ -80,6 +80,8 @@ type Topic struct {
 	retention retention
 	oldest    oldestEntry
 	logClosed bool
+	// remotes is the stored epoch of each outbox.
+	remotes map[string]int64
 
 	mu sync.Mutex
 	// log is replaced under both locks, so either is enough to use it.
@@ -160,6 +162,10 @@ func (t *Topic) load(cursors map[string][]byte) (err error) {
 			if t.standing, err = decodeStanding(state); err != nil {
 				return err
 			}
+		case remotesCursor:
+			if t.remotes, err = decodeRemotes(state); err != nil {
+				return err
+			}
 		case retentionCursor:
 			if t.retention.steps, err = decodeSteps(state); err != nil {
 				return err
@@ -182,9 +188,10 @@ func (t *Topic) Stats() Stats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	stats := t.totals
-	stats.MessagesIn, stats.MessagesOut, stats.Subscriptions = t.in.messages, t.out.messages, int64(len(t.feeds))
+	stats.MessagesIn, stats.MessagesOut = t.in.messages, t.out.messages
 	stats.Producers = int64(len(t.producers))
-	for _, f := range t.feeds {
+	for _, f := range t.subscriptionFeeds() {
+		stats.Subscriptions++
 		stats.Consumers += int64(len(f.consumers))
 		stats.BacklogEntries += f.state.Backlog(t.end)
 	}
