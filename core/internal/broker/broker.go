@@ -10,15 +10,12 @@ import (
 	"fmt"
 	"hash/maphash"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/streamrig/streamrig/cache"
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/core/internal/resident"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 	"github.com/streamrig/streamrig/internal/ledger"
@@ -27,8 +24,6 @@ import (
 const (
 	// maintainEvery is also the longest that an acknowledgement waits to be saved.
 	maintainEvery = time.Second
-	// parallelTopics is how many topics do storage work at once, so that they share syncs.
-	parallelTopics = 64
 	// storageTimeout bounds work that no request is waiting for.
 	storageTimeout = time.Minute
 )
@@ -58,6 +53,7 @@ type Broker struct {
 	shared  topiclog.SharedStore
 	catalog catalog
 	memory  *topic.Memory
+	slots   *resident.Table[Name, *slot]
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	work    sync.WaitGroup
@@ -67,11 +63,9 @@ type Broker struct {
 	gateSeed maphash.Seed
 
 	mu       sync.Mutex
-	slots    map[Name]*slot
 	epochs   map[string]meta.Version
 	rules    map[string]*rules // by namespace
 	unloaded topic.Stats
-	closed   bool
 }
 
 // New finishes any deletion that a crash interrupted, and starts the periodic work.
@@ -82,8 +76,9 @@ func New(ctx context.Context, config Config) (*Broker, error) {
 	}
 	b := &Broker{
 		config: config, catalog: catalog{config.Meta}, memory: memory, gateSeed: maphash.MakeSeed(),
-		slots: map[Name]*slot{}, epochs: map[string]meta.Version{}, rules: map[string]*rules{},
+		epochs: map[string]meta.Version{}, rules: map[string]*rules{},
 	}
+	b.slots = resident.New[Name](resident.Config[*slot]{Close: b.closeSlot, ErrClosed: topic.ErrClosed})
 	if err := b.bootstrap(ctx); err != nil {
 		memory.Close()
 		return nil, fmt.Errorf("create %s: %w", defaultNamespace, err)
@@ -113,44 +108,12 @@ func (b *Broker) exclude(name Name) (done func()) {
 }
 
 // snapshot returns the slots whose topics are loaded.
-func (b *Broker) snapshot() (loaded []*slot) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, s := range b.slots {
-		if s.topic != nil {
-			loaded = append(loaded, s)
-		}
-	}
-	return loaded
-}
+func (b *Broker) snapshot() []*slot { return b.slots.All() }
 
-// maintain does not wait for a round to end, so a topic whose storage stalls holds up no other.
 func (b *Broker) maintain() {
-	ticker := time.NewTicker(maintainEvery)
-	defer ticker.Stop()
-	var group errgroup.Group
-	group.SetLimit(parallelTopics)
-	for {
-		select {
-		case <-b.ctx.Done():
-			_ = group.Wait()
-			return
-		case now := <-ticker.C:
-			var logOnce sync.Once
-			for _, s := range b.snapshot() {
-				if s.maintaining.Swap(true) {
-					continue
-				}
-				group.Go(func() error {
-					defer s.maintaining.Store(false)
-					if err := b.maintainTopic(s, now); err != nil {
-						logOnce.Do(func() { slog.Error("topic maintenance failed", "topic", s.name, "error", err) })
-					}
-					return nil
-				})
-			}
-		}
-	}
+	b.slots.Maintain(b.ctx, resident.Chore[*slot]{Every: maintainEvery, Do: b.maintainTopic, Failed: func(s *slot, err error) {
+		slog.Error("topic maintenance failed", "topic", s.name, "error", err)
+	}})
 }
 
 func (b *Broker) maintainTopic(s *slot, now time.Time) error {
@@ -177,8 +140,8 @@ func (b *Broker) Stats() Stats {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	stats := Stats{Stats: b.unloaded, Cache: b.memory.CacheStats()}
-	for _, s := range b.slots {
-		if s.topic != nil {
+	for _, s := range b.snapshot() {
+		if !s.counted {
 			stats.Topics++
 			stats.Add(s.topic.Stats())
 		}
@@ -206,12 +169,7 @@ func (b *Broker) Close(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, handOverTimeout)
 		defer cancel()
 	}
-	b.mu.Lock()
-	b.closed = true
-	slots := slices.Collect(maps.Values(b.slots))
-	b.mu.Unlock()
-	b.cancel()
-	err := forEach(slots, func(s *slot) error { return b.vacate(ctx, s) })
+	err := b.slots.Close(ctx, b.cancel)
 	b.work.Wait()
 	b.memory.Close()
 	return err
@@ -219,10 +177,5 @@ func (b *Broker) Close(ctx context.Context) error {
 
 // forEach visits every item, several at a time, and returns the first error.
 func forEach[T any](items []T, visit func(T) error) error {
-	var group errgroup.Group
-	group.SetLimit(parallelTopics)
-	for _, item := range items {
-		group.Go(func() error { return visit(item) })
-	}
-	return group.Wait()
+	return resident.ForEach(len(items), func(i int) error { return visit(items[i]) })
 }

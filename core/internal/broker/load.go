@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/topic"
@@ -14,38 +13,25 @@ import (
 // errChanged makes a load start again, and a loaded topic go.
 var errChanged = fmt.Errorf("%w: the topic was deleted or replaced", topiclog.ErrNotOwner)
 
-// slot is a topic from the start of its load to the end of its unload.
+// slot is a loaded topic.
 type slot struct {
-	name Name
-	// loaded is closed once the three fields after it are set, under the broker's mu.
-	loaded chan struct{}
-	topic  *topic.Topic
-	entry  entry
-	err    error
-
-	// fixed is set by the load.
+	name  Name
+	topic *topic.Topic
+	entry entry
 	fixed fixedRules
-
-	leaving     atomic.Bool
-	gone        chan struct{}
-	maintaining atomic.Bool
+	// counted says that the broker's unloaded has its statistics. The broker's mu guards it.
+	counted bool
 }
 
 // Topic returns a plain topic or a partition, loading it and if need be creating it.
 func (b *Broker) Topic(ctx context.Context, name Name) (*topic.Topic, error) {
 	for {
-		s, err := b.slot(name)
+		s, err := b.slots.Get(ctx, name, func() (*slot, error) { return b.load(name) })
 		if err == nil {
-			err = wait(ctx, s.loaded)
+			return s.topic, nil
 		}
-		switch {
-		case err != nil:
-		case errors.Is(s.err, errChanged):
+		if errors.Is(err, errChanged) {
 			err = b.awaitDeletion(ctx, name)
-		case s.err == nil && s.leaving.Load():
-			err = wait(ctx, s.gone)
-		default:
-			return s.topic, s.err
 		}
 		if err != nil {
 			return nil, err
@@ -53,44 +39,14 @@ func (b *Broker) Topic(ctx context.Context, name Name) (*topic.Topic, error) {
 	}
 }
 
-func wait(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (b *Broker) slot(name Name) (*slot, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.closed {
-		return nil, topic.ErrClosed
-	}
-	s := b.slots[name]
-	if s == nil {
-		s = &slot{name: name, loaded: make(chan struct{}), gone: make(chan struct{})}
-		b.slots[name] = s
-		b.work.Go(func() { b.load(s) })
-	}
-	return s, nil
-}
-
-// load serves every request that waits for the topic, so it follows the context of none.
-func (b *Broker) load(s *slot) {
+func (b *Broker) load(name Name) (_ *slot, err error) {
 	ctx, cancel := context.WithTimeout(b.ctx, storageTimeout)
 	defer cancel()
-	t, e, err := b.open(ctx, s)
-	if err != nil && b.ctx.Err() != nil {
+	s := &slot{name: name}
+	if s.topic, s.entry, err = b.open(ctx, s); err != nil && b.ctx.Err() != nil {
 		err = topic.ErrClosed
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if s.topic, s.entry, s.err = t, e, err; err != nil {
-		delete(b.slots, s.name)
-	}
-	close(s.loaded)
+	return s, err
 }
 
 func (b *Broker) open(ctx context.Context, s *slot) (*topic.Topic, entry, error) {
@@ -163,31 +119,16 @@ func (b *Broker) unchanged(ctx context.Context, name Name, e entry) error {
 }
 
 // unload closes a topic if it is loaded or loading.
-func (b *Broker) unload(ctx context.Context, name Name) error {
-	b.mu.Lock()
-	s := b.slots[name]
-	b.mu.Unlock()
-	if s == nil {
-		return nil
-	}
-	return b.vacate(ctx, s)
-}
+func (b *Broker) unload(ctx context.Context, name Name) error { return b.slots.Unload(ctx, name) }
 
 // vacate returns once a slot's topic is closed, by this call or another.
-func (b *Broker) vacate(ctx context.Context, s *slot) error {
-	<-s.loaded
-	if s.err != nil {
-		return nil
-	}
-	if s.leaving.Swap(true) {
-		<-s.gone
-		return nil
-	}
+func (b *Broker) vacate(ctx context.Context, s *slot) error { return b.slots.Evict(ctx, s.name, s) }
+
+func (b *Broker) closeSlot(ctx context.Context, s *slot) error {
 	err := s.topic.Close(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.slots, s.name)
 	b.unloaded.Add(s.topic.Stats())
-	close(s.gone)
+	s.counted = true
 	return err
 }

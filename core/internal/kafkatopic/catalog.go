@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/core/internal/resident"
 )
 
 const (
@@ -167,7 +168,7 @@ func (h *Host) Create(ctx context.Context, spec Spec) (*Topic, error) {
 func (h *Host) place(ctx context.Context, r record) {
 	if h.shared != nil {
 		// What fails here is placed when a client asks for it.
-		_ = forEach(int(r.Partitions), func(i int) error {
+		_ = resident.ForEach(int(r.Partitions), func(i int) error {
 			_, err := h.shared.Locate(ctx, r.logName(int32(i)))
 			return err
 		})
@@ -256,7 +257,7 @@ func (h *Host) bury(ctx context.Context, r record) error {
 }
 
 func (h *Host) deleteLogs(ctx context.Context, r record) error {
-	return forEach(int(r.Partitions), func(i int) error {
+	return resident.ForEach(int(r.Partitions), func(i int) error {
 		log := r.logName(int32(i))
 		h.unload(log)
 		return h.config.Logs.Delete(ctx, log)

@@ -12,16 +12,13 @@ package kafkatopic
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/streamrig/streamrig/cache"
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/core/internal/resident"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 )
 
@@ -32,8 +29,6 @@ const (
 	maintainEvery = time.Second
 	// tidyEvery is how often deletions are finished, and idle partitions loaded for their retention.
 	tidyEvery = time.Minute
-	// parallelLogs is how many logs do storage work at once, so that they share syncs.
-	parallelLogs = 64
 	// storageTimeout bounds work that no request is waiting for.
 	storageTimeout = time.Minute
 	// handOverTimeout bounds the closing of a revoked log. The next leader recovers the rest.
@@ -65,6 +60,7 @@ type Host struct {
 	cancel context.CancelFunc
 	work   sync.WaitGroup
 
+	slots     *resident.Table[string, *slot]
 	ids       producerIDs
 	readSlots chan struct{}
 	// overdrawn is what tails hold beyond the cache's allowance.
@@ -73,13 +69,15 @@ type Host struct {
 
 	mu     sync.RWMutex
 	view   view
-	slots  map[string]*slot
 	closed bool
 }
 
 // Open gives the broker its node id, and returns once it knows the topics.
 func Open(ctx context.Context, config Config) (*Host, error) {
-	h := &Host{config: config, readSlots: make(chan struct{}, maxReads), slots: map[string]*slot{}, view: newView()}
+	h := &Host{config: config, readSlots: make(chan struct{}, maxReads), view: newView()}
+	h.slots = resident.New[string](resident.Config[*slot]{
+		Loaded: h.admit, Close: func(ctx context.Context, s *slot) error { return s.partition.close(ctx) }, ErrClosed: errLeft,
+	})
 	h.shared, _ = config.Logs.(topiclog.SharedStore)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.work.Go(func() { config.Meta.Watch(h.ctx, keyPrefix, h.apply) })
@@ -105,47 +103,15 @@ type Stats struct {
 
 // Stats returns a snapshot.
 func (h *Host) Stats() Stats {
-	return Stats{h.batchesIn.Load(), h.bytesIn.Load(), h.batchesOut.Load(), h.bytesOut.Load(), int64(len(h.loaded()))}
+	return Stats{h.batchesIn.Load(), h.bytesIn.Load(), h.batchesOut.Load(), h.bytesOut.Load(), int64(len(h.slots.All()))}
 }
 
-func (h *Host) loaded() (slots []*slot) {
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	for _, s := range h.slots {
-		if s.partition != nil {
-			slots = append(slots, s)
-		}
-	}
-	return slots
-}
-
-// maintain does not wait for a round to end, so a partition whose storage stalls holds up no other.
 func (h *Host) maintain() {
-	ticker := time.NewTicker(maintainEvery)
-	defer ticker.Stop()
-	var group errgroup.Group
-	group.SetLimit(parallelLogs)
-	for {
-		select {
-		case <-h.ctx.Done():
-			_ = group.Wait()
-			return
-		case now := <-ticker.C:
-			var logOnce sync.Once
-			for _, s := range h.loaded() {
-				if !s.partition.sweep(now) || s.maintaining.Swap(true) {
-					continue
-				}
-				group.Go(func() error {
-					defer s.maintaining.Store(false)
-					if err := h.maintainSlot(s, now); err != nil && h.ctx.Err() == nil && !s.leaving.Load() {
-						logOnce.Do(func() { slog.Error("partition maintenance failed", "log", s.log, "error", err) })
-					}
-					return nil
-				})
-			}
-		}
-	}
+	h.slots.Maintain(h.ctx, resident.Chore[*slot]{
+		Every: maintainEvery, Do: h.maintainSlot,
+		Due:    func(s *slot, now time.Time) bool { return s.partition.sweep(now) },
+		Failed: func(s *slot, err error) { slog.Error("partition maintenance failed", "log", s.log, "error", err) },
+	})
 }
 
 func (h *Host) maintainSlot(s *slot, now time.Time) error {
@@ -153,9 +119,12 @@ func (h *Host) maintainSlot(s *slot, now time.Time) error {
 	defer cancel()
 	if failure := s.partition.failed(); failure != nil {
 		slog.Warn("reopening a partition whose append failed", "log", s.log, "error", failure)
-		return h.vacate(ctx, s)
+		return h.slots.Evict(ctx, s.log, s)
 	}
-	return s.partition.store(ctx, now)
+	if err := s.partition.store(ctx, now); h.ctx.Err() == nil && !s.partition.Closed() {
+		return err
+	}
+	return nil
 }
 
 func (h *Host) tidyRegularly() {
@@ -184,20 +153,8 @@ func (h *Host) Close(ctx context.Context) error {
 	}
 	h.mu.Lock()
 	h.closed = true
-	slots := slices.Collect(maps.Values(h.slots))
 	h.mu.Unlock()
-	h.cancel()
-	err := forEach(len(slots), func(i int) error { return h.vacate(ctx, slots[i]) })
+	err := h.slots.Close(ctx, h.cancel)
 	h.work.Wait()
 	return err
-}
-
-// forEach visits 0 to count-1, several at a time, and returns the first error.
-func forEach(count int, visit func(int) error) error {
-	var group errgroup.Group
-	group.SetLimit(parallelLogs)
-	for i := range count {
-		group.Go(func() error { return visit(i) })
-	}
-	return group.Wait()
 }

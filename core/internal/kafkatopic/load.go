@@ -5,23 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
 
+	"github.com/streamrig/streamrig/core/internal/resident"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 )
 
-// slot is a partition from the start of its load to the end of its unload.
+// slot is a loaded partition.
 type slot struct {
 	log, topic, id string
-
-	// loaded is closed once the two fields after it are set, under the Host's mu.
-	loaded    chan struct{}
-	partition *Partition
-	err       error
-
-	leaving     atomic.Bool
-	gone        chan struct{}
-	maintaining atomic.Bool
+	partition      *Partition
 }
 
 // Partition returns one that this broker leads, loading it if need be. t may be nil.
@@ -55,7 +47,7 @@ func (h *Host) background(work func()) {
 
 // preload loads the partitions that this broker leads. A request reports what goes wrong.
 func (h *Host) preload(t *Topic) {
-	_ = forEach(int(t.Partitions()), func(i int) (err error) {
+	_ = resident.ForEach(int(t.Partitions()), func(i int) (err error) {
 		if p := t.loaded[i].Load(); p != nil && !p.Closed() || h.Topic(t.Name) != t {
 			return nil
 		}
@@ -86,69 +78,38 @@ func (h *Host) Describe(t *Topic, index int32) topiclog.Placement {
 func (t *Topic) LogName(index int32) string { return t.record.logName(index) }
 
 func (h *Host) await(ctx context.Context, t *Topic, index int32) (*Partition, error) {
-	for {
-		s, err := h.slot(t, index)
-		if err == nil {
-			err = wait(ctx, s.loaded)
-		}
-		switch {
-		case err != nil:
-		case s.err != nil:
-			err = s.err
-		case s.leaving.Load():
-			err = wait(ctx, s.gone)
-		default:
-			t.loaded[index].Store(s.partition)
-			return s.partition, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-}
-
-func wait(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (h *Host) slot(t *Topic, index int32) (*slot, error) {
-	log := t.record.logName(index)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.closed {
-		return nil, errLeft
-	}
-	if current := h.view.topics[t.Name]; current == nil || current.ID != t.ID {
+	if h.current(t) == nil {
 		return nil, errUnknownTopic
 	}
-	s := h.slots[log]
-	if s == nil {
-		s = &slot{log: log, topic: t.Name, id: t.record.ID, loaded: make(chan struct{}), gone: make(chan struct{})}
-		h.slots[log] = s
-		h.work.Go(func() { h.load(s) })
+	log := t.record.logName(index)
+	s, err := h.slots.Get(ctx, log, func() (*slot, error) {
+		// A deletion changes the view and then unloads, so one of the two sees the other.
+		p, err := h.open(log, h.current(t))
+		if err != nil && h.ctx.Err() == nil && !errors.Is(err, topiclog.ErrNotOwner) && !errors.Is(err, errUnknownTopic) {
+			slog.Warn("cannot load a partition", "log", log, "error", err)
+		}
+		return &slot{log: log, topic: t.Name, id: t.record.ID, partition: p}, err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return s, nil
+	t.loaded[index].Store(s.partition)
+	return s.partition, nil
 }
 
-// load serves every request that waits for the partition, so it follows the context of none.
-func (h *Host) load(s *slot) {
-	p, err := h.open(s.log, h.Topic(s.topic))
-	if err != nil && h.ctx.Err() == nil && !errors.Is(err, topiclog.ErrNotOwner) {
-		slog.Warn("cannot load a partition", "log", s.log, "error", err)
+// current returns the latest version of a topic, or nil if it has been deleted.
+func (h *Host) current(t *Topic) *Topic {
+	if now := h.Topic(t.Name); now != nil && now.ID == t.ID {
+		return now
 	}
+	return nil
+}
+
+// admit catches up with what has happened to a partition's topic during its load.
+func (h *Host) admit(s *slot) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s.partition, s.err = p, err; err != nil {
-		delete(h.slots, s.log)
-	} else {
-		h.follow(s)
-	}
-	close(s.loaded)
+	h.follow(s)
 }
 
 func (h *Host) open(name string, t *Topic) (*Partition, error) {
@@ -197,33 +158,9 @@ func (h *Host) unloadRevoked() {
 
 // unload closes a partition if it is loaded or loading.
 func (h *Host) unload(log string) {
-	h.mu.RLock()
-	s := h.slots[log]
-	h.mu.RUnlock()
-	if s == nil {
-		return
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
-	if err := h.vacate(ctx, s); err != nil {
+	if err := h.slots.Unload(ctx, log); err != nil {
 		slog.Warn("a partition that has left this broker did not close cleanly", "log", log, "error", err)
 	}
-}
-
-// vacate returns once a slot's partition is closed, by this call or another.
-func (h *Host) vacate(ctx context.Context, s *slot) error {
-	<-s.loaded
-	if s.err != nil {
-		return nil
-	}
-	if s.leaving.Swap(true) {
-		<-s.gone
-		return nil
-	}
-	err := s.partition.close(ctx)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.slots, s.log)
-	close(s.gone)
-	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/streamrig/streamrig/core/internal/resident"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 	"github.com/streamrig/streamrig/internal/buf"
 	"github.com/streamrig/streamrig/internal/fifo"
@@ -242,7 +243,7 @@ func (p *Partition) close(ctx context.Context) error {
 
 	p.storeMu.Lock()
 	defer p.storeMu.Unlock()
-	if wait(ctx, drained) == nil && !p.deleted.Load() && p.end.Load() != p.saved.end {
+	if resident.Wait(ctx, drained) == nil && !p.deleted.Load() && p.end.Load() != p.saved.end {
 		_ = p.save(ctx, time.Now()) // A log that has been taken away refuses, and is read instead.
 	}
 	return p.log.Close(ctx)

@@ -115,10 +115,8 @@ func (h *Host) apply(update meta.Update) {
 		}
 	}
 	if review {
-		for _, s := range h.slots {
-			if s.partition != nil {
-				h.follow(s)
-			}
+		for _, s := range h.slots.All() {
+			h.follow(s)
 		}
 	}
 	v.version = update.Version
