@@ -23,8 +23,8 @@ func itself(id string) string { return id }
 
 // List returns the groups that this broker coordinates.
 func (c *Coordinator) List(ctx context.Context, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
-	var shards [logCount]*shard
-	var codes [logCount]int16
+	var shards [LogCount]*shard
+	var codes [LogCount]int16
 	var loads sync.WaitGroup
 	for i := range c.slots {
 		loads.Go(func() { shards[i], codes[i] = c.shard(ctx, &c.slots[i]) })

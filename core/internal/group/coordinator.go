@@ -15,12 +15,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
@@ -31,8 +31,8 @@ import (
 const (
 	// LogPrefix starts the names of the logs that hold groups.
 	LogPrefix = "kafka-groups://"
-	// logCount is part of the stored format, since it decides which log has a group.
-	logCount = 4
+	// LogCount is part of the stored format, since it decides which log has a group.
+	LogCount = 4
 
 	minSession       = 500 * time.Millisecond
 	maxSession       = 30 * time.Minute
@@ -82,7 +82,7 @@ type Coordinator struct {
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
 	work   sync.WaitGroup
-	slots  [logCount]slot
+	slots  [LogCount]slot
 }
 
 type slot struct {
@@ -97,7 +97,7 @@ func New(config Config) *Coordinator {
 	c := &Coordinator{config: config}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	for i := range c.slots {
-		c.slots[i].name, c.slots[i].gate = logName(uint32(i)), make(chan struct{}, 1)
+		c.slots[i].name, c.slots[i].gate = LogName(uint32(i)), make(chan struct{}, 1)
 	}
 	if shared, ok := config.Logs.(topiclog.SharedStore); ok {
 		c.work.Go(func() { c.unloadRevoked(shared.Revoked()) })
@@ -113,11 +113,19 @@ func (c *Coordinator) Locate(ctx context.Context, group string) (broker string, 
 	return "", nil
 }
 
-func logOf(group string) string { return logName(indexOf(group)) }
+func logOf(group string) string { return LogName(indexOf(group)) }
 
-func logName(index uint32) string { return fmt.Sprint(LogPrefix, index) }
+// LogName is the name under which the store has one of the logs.
+func LogName(index uint32) string { return fmt.Sprint(LogPrefix, index) }
 
-func indexOf(group string) uint32 { return crc32.ChecksumIEEE([]byte(group)) % logCount }
+// indexOf picks a log as Kafka picks a partition of __consumer_offsets: by the size of Java's string hash.
+func indexOf(group string) uint32 {
+	var hash int32
+	for _, unit := range utf16.Encode([]rune(group)) {
+		hash = 31*hash + int32(unit)
+	}
+	return uint32(max(hash, -hash)) % LogCount
+}
 
 func (c *Coordinator) unloadRevoked(revoked <-chan string) {
 	for {

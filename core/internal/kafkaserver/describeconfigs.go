@@ -18,7 +18,7 @@ func sourceOf(s kafkatopic.Setting) kmsg.ConfigSource {
 	return kmsg.ConfigSourceDefaultConfig
 }
 
-// describeConfigs shows a broker as having no settings, since tools ask for them in passing.
+// describeConfigs shows a broker and the internal topic as having no settings, since tools ask for them in passing.
 func (c *conn) describeConfigs(request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	ctx, cancel := c.bounded()
 	defer cancel()
@@ -32,7 +32,7 @@ func (c *conn) describeConfigs(request *kmsg.DescribeConfigsRequest) *kmsg.Descr
 		} else if asked.ResourceType != kmsg.ConfigResourceTypeBroker {
 			err = errResource
 		}
-		if result.ErrorCode, result.ErrorMessage = kafkatopic.Code(err), message(err); t != nil {
+		if result.ErrorCode, result.ErrorMessage = kafkatopic.Code(err), message(err); t != nil && !t.Internal() {
 			if seen[t] {
 				continue
 			}

@@ -27,7 +27,7 @@ func (c *conn) metadata(request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	defer cancel()
 	var topics []*kafkatopic.Topic
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
-		topics = c.server.topics.Topics()
+		topics = append(c.server.topics.Topics(), kafkatopic.GroupLogs)
 	} else {
 		topics, response.Topics = c.findTopics(ctx, request)
 	}
@@ -35,7 +35,7 @@ func (c *conn) metadata(request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	locates.SetLimit(parallelLocates)
 	for _, t := range topics {
 		described := kmsg.NewMetadataResponseTopic()
-		described.Topic, described.TopicID = &t.Name, t.ID
+		described.Topic, described.TopicID, described.IsInternal = &t.Name, t.ID, t.Internal()
 		described.Partitions = make([]kmsg.MetadataResponseTopicPartition, t.Partitions())
 		for i := range t.Partitions() {
 			locates.Go(func() error {
@@ -95,7 +95,7 @@ func (c *conn) findTopics(ctx context.Context, request *kmsg.MetadataRequest) (f
 }
 
 func (c *conn) topicsByID() map[[16]byte]*kafkatopic.Topic {
-	byID := map[[16]byte]*kafkatopic.Topic{}
+	byID := map[[16]byte]*kafkatopic.Topic{kafkatopic.GroupLogs.ID: kafkatopic.GroupLogs}
 	for _, t := range c.server.topics.Topics() {
 		byID[t.ID] = t
 	}

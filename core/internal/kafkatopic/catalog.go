@@ -28,8 +28,11 @@ const (
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 
-// CheckName refuses what Kafka does not take as a topic's name.
+// CheckName refuses what Kafka does not take as a new topic's name.
 func CheckName(name string) error {
+	if name == offsetsName {
+		return errInternal
+	}
 	if !namePattern.MatchString(name) || name == "." || name == ".." {
 		return Refuse(kerr.InvalidTopicException, fmt.Sprintf("the topic name %.80q is not 1 to 249 letters, digits, dots, dashes or underscores", name))
 	}
@@ -177,6 +180,9 @@ func (h *Host) place(ctx context.Context, r record) {
 
 // update changes a topic's record, again if another broker has got in between.
 func (h *Host) update(ctx context.Context, name string, checkOnly bool, change func(*record) error) (record, error) {
+	if name == offsetsName {
+		return record{}, errInternal
+	}
 	for {
 		r, err := getLive(ctx, h.config.Meta, name)
 		if errors.Is(err, errUnknownTopic) {

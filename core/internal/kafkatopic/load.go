@@ -27,6 +27,9 @@ func (h *Host) Partition(ctx context.Context, t *Topic, index int32) (*Partition
 	if p := t.loaded[index].Load(); p != nil && !p.Closed() {
 		return p, nil
 	}
+	if t.Internal() {
+		return nil, errInternal
+	}
 	if !t.preloading.Swap(true) { // Requests for its other partitions are about to come.
 		h.background(func() {
 			defer t.preloading.Store(false)

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/streamrig/streamrig/core/internal/group"
 	"github.com/streamrig/streamrig/core/internal/meta"
 )
 
@@ -58,6 +59,9 @@ func decodeRecord(stored meta.Record) (r record, err error) {
 }
 
 func (r *record) logName(partition int32) string {
+	if r.Name == offsetsName {
+		return group.LogName(uint32(partition))
+	}
 	return LogPrefix + r.Name + "/" + r.ID + "/" + strconv.Itoa(int(partition))
 }
 
@@ -157,12 +161,15 @@ func (h *Host) reach(ctx context.Context, version meta.Version) error {
 
 // Topic returns a topic as this broker last heard of it, or nil.
 func (h *Host) Topic(name string) *Topic {
+	if name == offsetsName {
+		return GroupLogs
+	}
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	return h.view.topics[name]
 }
 
-// Topics returns them all, sorted by name.
+// Topics returns all but GroupLogs, sorted by name.
 func (h *Host) Topics() []*Topic {
 	h.mu.RLock()
 	topics := make([]*Topic, 0, len(h.view.topics))

@@ -25,6 +25,7 @@ func TestAValueIsLoadedOnceAndNotAgainUntilItHasClosed(t *testing.T) {
 		}
 		go expect(1)
 		expect(1)
+		synctest.Wait()
 		go func() { _ = table.Unload(t.Context(), "k") }()
 		synctest.Wait()
 		go expect(2)
