@@ -4,7 +4,6 @@
 package batching
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +31,6 @@ type Batch struct {
 	Sequence int64
 	// Data is Config.HeadroomBytes of arbitrary content, and then the messages.
 	Data buf.Ref
-	// Key is the key of all the messages if Config.OneKey is set, and else empty.
-	Key []byte
 
 	scheduled  []int64
 	deadline   time.Duration
@@ -64,11 +61,9 @@ type Config struct {
 	HeadroomBytes int
 	// OverheadBytes is the most that Wire.Append adds to a key and a value.
 	OverheadBytes int
-	// OneKey ends a batch when the key changes.
-	OneKey bool
-	Budget *Budget
-	Wire   Wire
-	Acks   driver.Acks
+	Budget        *Budget
+	Wire          Wire
+	Acks          driver.Acks
 }
 
 // Producer is a driver.Producer. Send, Flush and Close are called one at a
@@ -120,7 +115,7 @@ func (p *Producer) Send(ctx context.Context, m *driver.Message, now time.Duratio
 	}
 	size := p.config.OverheadBytes + len(m.Key) + len(m.Head) + len(m.Body)
 	b := p.partitions[m.Partition].open
-	if b != nil && (len(b.Data.B)+size > p.config.BatchBytes || p.config.OneKey && !bytes.Equal(b.Key, m.Key)) {
+	if b != nil && len(b.Data.B)+size > p.config.BatchBytes {
 		p.ship(b)
 		b = nil
 	}
@@ -182,14 +177,11 @@ func (p *Producer) Close() error {
 func (p *Producer) open(m *driver.Message, size int, now time.Duration) *Batch {
 	part, b := &p.partitions[m.Partition], p.takeFree()
 	*b = Batch{
-		Partition: m.Partition, Sequence: part.sequence, Key: b.Key[:0],
+		Partition: m.Partition, Sequence: part.sequence,
 		scheduled: b.scheduled[:0], deadline: now + p.config.Linger,
 		prev: p.lingering.prev, next: &p.lingering,
 	}
 	b.prev.next, b.next.prev, part.open = b, b, b
-	if p.config.OneKey {
-		b.Key = append(b.Key, m.Key...)
-	}
 	// Guessing high spares a copy, and memory that is not touched costs little.
 	guess := min(2*part.lastBytes+size, p.config.BatchBytes)
 	b.Data = buf.Get(max(guess, p.config.HeadroomBytes+size)).Slice(0, p.config.HeadroomBytes)

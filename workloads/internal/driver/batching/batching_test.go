@@ -33,17 +33,17 @@ func newRig(t *testing.T, config Config) *rig {
 func (*rig) Append(b *Batch, m *driver.Message) { b.Data.B = append(b.Data.B, m.Body...) }
 
 func (r *rig) Ship(b *Batch) {
-	r.shipped = append(r.shipped, fmt.Sprintf("%d@%d %s%s", b.Partition, b.Sequence, b.Key, b.Data.B[r.config.HeadroomBytes:]))
+	r.shipped = append(r.shipped, fmt.Sprintf("%d@%d %s", b.Partition, b.Sequence, b.Data.B[r.config.HeadroomBytes:]))
 }
 
 func (r *rig) Acked(partition int, scheduled []int64, err error) {
 	r.acked = append(r.acked, fmt.Sprint(partition, scheduled, err))
 }
 
-func (r *rig) send(partition int, key, body string, now time.Duration) {
+func (r *rig) send(partition int, body string, now time.Duration) {
 	r.t.Helper()
 	r.sent++
-	if err := r.Send(r.t.Context(), &driver.Message{Partition: partition, Key: []byte(key), Body: []byte(body), Scheduled: r.sent}, now); err != nil {
+	if err := r.Send(r.t.Context(), &driver.Message{Partition: partition, Body: []byte(body), Scheduled: r.sent}, now); err != nil {
 		r.t.Fatal(err)
 	}
 }
@@ -58,9 +58,9 @@ func (r *rig) expect(log *[]string, want ...string) {
 
 func TestBatchesLingerFromTheirFirstMessage(t *testing.T) {
 	r := newRig(t, Config{Linger: 10, BatchBytes: 100, HeadroomBytes: 5})
-	r.send(2, "", "a", 0)
-	r.send(0, "", "b", 3)
-	r.send(2, "", "c", 9)
+	r.send(2, "a", 0)
+	r.send(0, "b", 3)
+	r.send(2, "c", 9)
 	if next := r.Flush(9); next != 10 {
 		t.Errorf("next is %d", next)
 	}
@@ -69,25 +69,19 @@ func TestBatchesLingerFromTheirFirstMessage(t *testing.T) {
 		t.Errorf("next is %d", next)
 	}
 	r.expect(&r.shipped, "2@0 ac")
-	r.send(2, "", "d", 11)
+	r.send(2, "d", 11)
 	if next := r.Flush(driver.Never); next != driver.Never {
 		t.Errorf("next is %d", next)
 	}
 	r.expect(&r.shipped, "0@0 b", "2@2 d")
 }
 
-func TestSizeAndKeyEndABatch(t *testing.T) {
+func TestSizeEndsABatch(t *testing.T) {
 	r := newRig(t, Config{Linger: time.Hour, BatchBytes: 7})
 	for _, body := range []string{"aaa", "bbb", "c", "oversized"} {
-		r.send(0, "", body, 0)
+		r.send(0, body, 0)
 	}
 	r.expect(&r.shipped, "0@0 aaabbb", "0@2 c", "0@3 oversized")
-
-	r = newRig(t, Config{Linger: time.Hour, BatchBytes: 100, OneKey: true})
-	for _, key := range []string{"K", "K", "L", "K"} {
-		r.send(0, key, "x", 0)
-	}
-	r.expect(&r.shipped, "0@0 Kxx", "0@2 Lx")
 }
 
 func TestGrowthKeepsContentAndOpenBytesAreBounded(t *testing.T) {
@@ -95,7 +89,7 @@ func TestGrowthKeepsContentAndOpenBytesAreBounded(t *testing.T) {
 	want := []byte("1@0 ")
 	for i := 0; len(want)-4 <= maxOpenBytes; i++ {
 		body := fmt.Sprintf("%10000d", i)
-		r.send(1, "", body, 0)
+		r.send(1, body, 0)
 		want = append(want, body...)
 	}
 	if len(r.shipped) != 1 || r.shipped[0] != string(want) {
@@ -106,11 +100,11 @@ func TestGrowthKeepsContentAndOpenBytesAreBounded(t *testing.T) {
 func TestEveryMessageGetsOneOutcomeInOrder(t *testing.T) {
 	r := newRig(t, Config{BatchBytes: 100})
 	for range 3 {
-		r.send(1, "", "x", 0)
-		r.send(1, "", "x", 0)
+		r.send(1, "x", 0)
+		r.send(1, "x", 0)
 		r.Flush(0)
 	}
-	r.send(1, "", "open", 0)
+	r.send(1, "open", 0)
 	if r.Settle(1, 2, nil) || r.Settle(0, 0, nil) || !r.Settle(1, 0, nil) {
 		t.Error("only the oldest batch may be settled")
 	}
@@ -141,7 +135,7 @@ func TestASpentBudgetBlocksEveryProducer(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			config := Config{Budget: NewBudget(batchCostBytes)}
 			holder, waiter := newRig(t, config), newRig(t, config)
-			holder.send(0, "", "x", 0)
+			holder.send(0, "x", 0)
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			result := make(chan error, 1)
@@ -183,14 +177,14 @@ func BenchmarkSend(b *testing.B) {
 
 func TestBatchesGrowWhileTheTargetIsBehind(t *testing.T) {
 	r := newRig(t, Config{Linger: 10, BatchBytes: 100, Budget: NewBudget(8 * batchCostBytes)})
-	r.send(0, "", "a", 0)
+	r.send(0, "a", 0)
 	r.Flush(10)
 	r.expect(&r.shipped, "0@0 a")
-	r.send(1, "", "b", 10)
+	r.send(1, "b", 10)
 	if next := r.Flush(25); next != 35 {
 		t.Errorf("next is %d", next)
 	}
-	r.send(1, "", "c", 26)
+	r.send(1, "c", 26)
 	r.expect(&r.shipped)
 	r.Settle(0, 0, nil)
 	r.Flush(35)

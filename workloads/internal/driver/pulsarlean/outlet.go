@@ -1,6 +1,7 @@
 package pulsarlean
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 
@@ -20,6 +21,8 @@ type outlet struct {
 
 	// settling keeps outcomes in order while one connection takes over from another.
 	settling sync.Mutex
+	// refusal is the first that an entry of the oldest batch got, and counts for all of that batch.
+	refusal error
 
 	mu         sync.Mutex
 	tie        *tie
@@ -29,11 +32,14 @@ type outlet struct {
 	head       []byte
 }
 
-// shipped is a batch as it goes on the wire, but for the producer's id.
+// shipped is an entry as it goes on the wire, but for the producer's id.
 type shipped struct {
 	sequence          uint64
 	messages          int32
 	payloadHead, data buf.Ref
+	// batch is the Sequence of the batch that the entry is from, and last says that it ends that.
+	batch int64
+	last  bool
 }
 
 func (s shipped) highestSequence() uint64 { return s.sequence + uint64(s.messages) - 1 }
@@ -97,12 +103,19 @@ func (o *outlet) settle(t *tie, sequence uint64, outcome error) error {
 	o.mu.Lock()
 	current := o.tie == t
 	inTurn := current && o.unanswered.Len() > 0 && o.unanswered.At(0).sequence == sequence
+	var s shipped
 	if inTurn {
-		o.unanswered.Pop().release()
+		s = o.unanswered.Pop()
+		s.release()
 		o.answers++
 	}
 	o.mu.Unlock()
-	if current && (!inTurn || !o.producer.Settle(o.partition, int64(sequence), outcome)) {
+	if inTurn {
+		if o.refusal = cmp.Or(o.refusal, outcome); s.last {
+			inTurn, o.refusal = o.producer.Settle(o.partition, s.batch, o.refusal), nil
+		}
+	}
+	if current && !inTurn {
 		return fmt.Errorf("%w: the answer from pulsar://%s for message %d of %s is out of turn", errBroken, t.conn.addr, sequence, o.link.topic)
 	}
 	return nil

@@ -19,6 +19,8 @@ type producer struct {
 	*batching.Producer
 	client  *client
 	outlets []outlet
+	// byKey has an index for each partition with Key_Shared, and is otherwise nil.
+	byKey []keyIndex
 
 	// Reused for each batch.
 	codec       compress.Codec
@@ -32,10 +34,11 @@ func (c *client) NewProducer(ctx context.Context, topic driver.Topic, acks drive
 		Linger:        c.plan.Linger,
 		BatchBytes:    min(c.plan.BatchBytes, c.MaxMessageBytes()),
 		OverheadBytes: pulsar.MaxBatchHeaderBytes,
-		// A broker routes a batch whole, by the key on its outside.
-		OneKey: c.plan.Type == pulsar.KeyShared,
-		Budget: c.budget, Wire: p, Acks: acks,
+		Budget:        c.budget, Wire: p, Acks: acks,
 	})
+	if c.plan.Type == pulsar.KeyShared {
+		p.byKey = make([]keyIndex, topic.Partitions)
+	}
 	serial := int(c.producers.Add(1))
 	for partition := range p.outlets {
 		o := &p.outlets[partition]
@@ -53,28 +56,47 @@ func (c *client) NewProducer(ctx context.Context, topic driver.Topic, acks drive
 
 // Append implements batching.Wire.
 func (p *producer) Append(b *batching.Batch, m *driver.Message) {
+	from := len(b.Data.B)
 	data := pulsar.AppendBatchHeader(b.Data.B, m.Key, len(m.Head)+len(m.Body))
 	b.Data.B = append(append(data, m.Head...), m.Body...)
+	if p.byKey != nil {
+		if b.Messages() == 0 {
+			p.byKey[b.Partition].reset()
+		}
+		p.byKey[b.Partition].add(m.Key, from, len(b.Data.B))
+	}
 }
 
 // Ship implements batching.Wire.
 func (p *producer) Ship(b *batching.Batch) {
-	o, data, codec := &p.outlets[b.Partition], b.Data, p.client.plan.Codec
+	if p.byKey == nil {
+		p.shipEntry(b, b.Sequence, part{messages: b.Messages(), data: b.Data, last: true})
+		return
+	}
+	sequence := b.Sequence
+	p.byKey[b.Partition].split(b.Data, func(e part) {
+		p.shipEntry(b, sequence, e)
+		sequence += int64(e.messages)
+	})
+}
+
+func (p *producer) shipEntry(b *batching.Batch, sequence int64, e part) {
+	o, data, codec := &p.outlets[b.Partition], e.data, p.client.plan.Codec
 	if codec != pulsar.Uncompressed {
-		data = buf.Get(compress.Bound(len(b.Data.B)))
+		data = buf.Get(compress.Bound(len(e.data.B)))
 		defer data.Release()
 		var err error
-		if data.B, err = p.codec.Compress(formats[codec], data.B[:0], b.Data.B); err != nil {
+		if data.B, err = p.codec.Compress(formats[codec], data.B[:0], e.data.B); err != nil {
 			p.Fail(fmt.Errorf("compress a batch: %w", err))
 			return
 		}
 	}
-	p.client.plan.NoteBatch(b.Messages(), len(data.B))
-	s := shipped{sequence: uint64(b.Sequence), messages: int32(b.Messages()), data: data.Retain()}
+	p.client.plan.NoteBatch(e.messages, len(data.B))
+	s := shipped{sequence: uint64(sequence), batch: b.Sequence, last: e.last, messages: int32(e.messages), data: data.Retain()}
 	metadata := pulsar.Metadata{
-		ProducerName: o.name, PublishTimeMillis: time.Now().UnixMilli(), PartitionKey: b.Key,
+		ProducerName: o.name, PublishTimeMillis: time.Now().UnixMilli(), PartitionKey: e.key,
 		SequenceID: s.sequence, HighestSequenceID: s.highestSequence(), BatchMessages: pulsar.Some(s.messages),
-		Compression: codec, UncompressedBytes: uint32(len(b.Data.B)),
+		Compression: codec, UncompressedBytes: uint32(len(e.data.B)),
 	}
 	p.payloadHead = metadata.AppendPayloadHead(p.payloadHead[:0], data.B)
 	s.payloadHead = buf.Copy(p.payloadHead)
