@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/streamrig/streamrig/protocol/kafka"
 	"github.com/streamrig/streamrig/workloads/internal/driver"
@@ -40,6 +41,7 @@ type Client struct {
 	end     context.CancelFunc
 	failed  sync.Once
 	trimmer trimmer
+	lookups singleflight.Group
 }
 
 // Dial returns once addr, or one of several with commas between, has answered as a Kafka broker.

@@ -2,8 +2,9 @@
 // builds record batches in place, sends them with vectored writes, and reads
 // messages where the socket left them.
 //
-// It never retries, so it needs no idempotence: a broken connection, a refused
-// batch or a leader that moves ends the run with that cause.
+// With an Outage it follows leaders and sends again, as an idempotent producer if
+// the acks allow. Without one it keeps no batch that it has sent, and a broken
+// connection, a refused batch or a leader that moves ends the run with that cause.
 package kafkalean
 
 import (

@@ -25,6 +25,7 @@ const (
 // fetcher long-polls one leader for one consumer's partitions. Within a fetch
 // session, a request names only the partitions whose offset has moved.
 type fetcher struct {
+	health
 	conn     *conn
 	consumer *consumer
 	// offsets is where the next fetch of each partition starts.
@@ -54,12 +55,12 @@ func newFetcher(c *conn, topic string, offsets map[int32]int64, to *consumer) *f
 	return f
 }
 
-// run always returns an error, if only life's.
-func (f *fetcher) run(life context.Context) error {
+// run always returns an error, if only life's. Unless life has ended, all that lies before offsets has been delivered.
+func (f *fetcher) run(life context.Context) (err error) {
 	for {
 		// Asking first lets the broker work while the handler does.
-		if err := f.ask(); err != nil {
-			return err
+		if err == nil {
+			err = f.ask()
 		}
 		for _, fetched := range f.fetched {
 			if err := life.Err(); err != nil {
@@ -67,8 +68,11 @@ func (f *fetcher) run(life context.Context) error {
 			}
 			f.consumer.deliver(fetched.partition, fetched.batch)
 		}
-		if err := f.receive(); err != nil {
+		if err != nil {
 			return err
+		}
+		if err = f.receive(); err == nil {
+			f.answers.Add(1)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package kafkalean
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -14,10 +13,10 @@ import (
 	"github.com/streamrig/streamrig/internal/buf"
 	"github.com/streamrig/streamrig/internal/compress"
 	"github.com/streamrig/streamrig/internal/fifo"
-	"github.com/streamrig/streamrig/internal/netio"
 	"github.com/streamrig/streamrig/protocol/kafka"
 	"github.com/streamrig/streamrig/workloads/internal/driver"
 	"github.com/streamrig/streamrig/workloads/internal/driver/batching"
+	"github.com/streamrig/streamrig/workloads/internal/driver/kafkaadmin"
 )
 
 const (
@@ -36,13 +35,15 @@ const (
 	headroomBytes    = batchPrefixBytes + kafka.BatchHeaderBytes
 )
 
-// lane is one connection and the partitions that are produced to through it.
+// lane is the partitions that are produced to through one connection.
 type lane struct {
-	driver  *lean
-	topic   string
-	conn    *conn
-	writer  *netio.Writer
-	batches *batching.Producer
+	driver *lean
+	topic  string
+	// identity is nil unless batches may be sent again, and with acks=all.
+	identity *kafkaadmin.Identity
+	batches  *batching.Producer
+	life     context.Context
+	running  *sync.WaitGroup
 
 	// filling guards the open batches and the next two fields, and is taken before mu.
 	filling    sync.Mutex
@@ -50,36 +51,32 @@ type lane struct {
 	shipped    bool
 
 	// due is set while a batch that has lingered long enough is still open.
-	due      atomic.Bool
-	inFlight atomic.Int32
-	// sent holds the unanswered requests, oldest first.
-	sent chan []sentBatch
+	due atomic.Bool
+	// idle is set while some pipe has fewer than busyInFlight requests.
+	idle atomic.Bool
 
-	mu sync.Mutex
+	mu    sync.Mutex
+	pipes []*pipe
+	// routes has each partition's pipe, or nil while its leader is sought.
+	routes []*pipe
 	// waiting holds each partition's sealed batches, since a request takes one of each.
 	waiting []fifo.Queue[sealedBatch]
-	// ready lists the partitions with a waiting batch.
-	ready    fifo.Queue[int]
-	requests uint32
-	spare    [][]sentBatch
-	head     []byte
-	bodies   []buf.Ref
+	spare   [][]sealedBatch
+	head    []byte
+	bodies  []buf.Ref
 }
 
 type sealedBatch struct {
-	sequence int64
-	data     buf.Ref
-}
-
-type sentBatch struct {
-	partition int
+	partition int32
 	sequence  int64
+	// data is kept after it is sent only if the driver retries.
+	data buf.Ref
 }
 
-func newLane(d *lean, c *conn, topic driver.Topic, acks driver.Acks) *lane {
+func newLane(life context.Context, d *lean, p *producer, topic driver.Topic, acks driver.Acks) *lane {
 	l := &lane{
-		driver: d, topic: topic.Name, conn: c, writer: netio.NewWriter(c.Conn, maxInFlight*requestBytes, nil),
-		sent: make(chan []sentBatch, maxInFlight), waiting: make([]fifo.Queue[sealedBatch], topic.Partitions),
+		driver: d, topic: topic.Name, identity: p.identity, life: life, running: &p.running,
+		routes: make([]*pipe, topic.Partitions), waiting: make([]fifo.Queue[sealedBatch], topic.Partitions),
 	}
 	l.batches = batching.New(batching.Config{
 		Partitions: topic.Partitions, Linger: d.options.Linger, BatchBytes: d.options.BatchBytes,
@@ -94,25 +91,7 @@ func newLane(d *lean, c *conn, topic driver.Topic, acks driver.Acks) *lane {
 	return l
 }
 
-// start runs the lane until life ends or the connection fails.
-func (l *lane) start(life context.Context, running *sync.WaitGroup) {
-	running.Go(func() {
-		err := l.readAnswers()
-		if life.Err() == nil {
-			l.fail(err)
-		} else {
-			l.batches.Fail(batching.ErrClosed)
-		}
-		_ = l.conn.Close() // Frees a writer that is stuck.
-		l.writer.Close()
-	})
-	if l.driver.RequiredAcks() == 0 {
-		running.Go(func() { l.settleWhenWritten(life) })
-	}
-}
-
-func (l *lane) fail(err error) {
-	doing := fmt.Sprintf("produce to %s on %s", l.topic, l.conn.addr)
+func (l *lane) fail(doing string, err error) {
 	l.driver.Fail(doing, err)
 	l.batches.Fail(l.driver.Wrap(doing, err))
 }
@@ -127,11 +106,14 @@ func (*lane) Append(b *batching.Batch, m *driver.Message) {
 func (l *lane) Ship(b *batching.Batch) {
 	data, err := l.compressed(b.Data)
 	if err != nil {
-		l.fail(err)
+		l.fail("compress a batch", err)
 		return
 	}
 	batch := kafka.Batch(data.B[batchPrefixBytes:])
 	batch.Seal(b.Messages(), l.driver.codec, time.Now().UnixMilli())
+	if l.identity != nil {
+		batch.SetProducer(l.identity.ID, l.identity.Epoch, int32(b.Sequence&math.MaxInt32))
+	}
 	binary.BigEndian.PutUint32(data.B, uint32(b.Partition))
 	binary.BigEndian.PutUint32(data.B[4:], uint32(len(batch)))
 	l.driver.options.NoteBatch(b.Messages(), len(batch))
@@ -140,10 +122,38 @@ func (l *lane) Ship(b *batching.Batch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	queue := &l.waiting[b.Partition]
-	if queue.Len() == 0 {
-		l.ready.Push(b.Partition)
+	if p := l.routes[b.Partition]; p != nil && queue.Len() == 0 {
+		p.ready.Push(int32(b.Partition))
 	}
-	queue.Push(sealedBatch{b.Sequence, data})
+	queue.Push(sealedBatch{int32(b.Partition), b.Sequence, data})
+}
+
+// sendShipped is called with filling held.
+func (l *lane) sendShipped() {
+	if !l.shipped {
+		return
+	}
+	l.shipped = false
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sendWaiting()
+}
+
+// sendWaiting is called with mu held, after any change to the pipes.
+func (l *lane) sendWaiting() {
+	idle := false
+	for _, p := range l.pipes {
+		for p.ready.Len() > 0 && p.inFlight < maxInFlight {
+			p.sendRequest()
+		}
+		idle = idle || p.inFlight < busyInFlight
+	}
+	l.idle.Store(idle)
+}
+
+func (l *lane) settle(batch sealedBatch) {
+	batch.data.Release()
+	l.batches.Settle(int(batch.partition), batch.sequence, nil)
 }
 
 func (l *lane) compressed(plain buf.Ref) (packed buf.Ref, err error) {
@@ -187,7 +197,7 @@ func (l *lane) flush(now time.Duration) time.Duration {
 // drainIfDue must not wait for filling, whose holder may be waiting for an ack
 // from this goroutine. Instead, everyone who unlocks filling calls it.
 func (l *lane) drainIfDue() {
-	for l.due.Load() && l.inFlight.Load() < busyInFlight && l.filling.TryLock() {
+	for l.due.Load() && l.idle.Load() && l.filling.TryLock() {
 		l.due.Store(false)
 		l.batches.Flush(driver.Never)
 		l.sendShipped()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streamrig/streamrig/workloads/internal/driver"
+	"github.com/streamrig/streamrig/workloads/internal/driver/kafkaadmin"
 )
 
 // A broker handles one request of a connection at a time, and syncs that
@@ -20,6 +21,7 @@ const (
 
 // producer divides a topic's partitions among lanes.
 type producer struct {
+	identity    *kafkaadmin.Identity
 	lanes       []*lane
 	byPartition []*lane
 	end         context.CancelFunc
@@ -49,20 +51,23 @@ func (d *lean) NewProducer(ctx context.Context, topic driver.Topic, acks driver.
 	}
 	life, end := context.WithCancel(d.Life())
 	p, serial := &producer{end: end}, &serialAcks{acks: acks}
+	if d.retries() && d.RequiredAcks() == -1 {
+		if p.identity, err = d.NewIdentity(ctx); err != nil {
+			return nil, errors.Join(err, p.Close())
+		}
+	}
 	// For each leader, the lane of each of its partitions so far.
 	dealt := map[string][]*lane{}
-	for _, leader := range leaders {
+	for partition, leader := range leaders {
 		var l *lane
 		if earlier := dealt[leader]; len(earlier) >= width {
 			l = earlier[len(earlier)%width]
 		} else {
-			c, err := d.dial(ctx, life, leader)
-			if err != nil {
-				return nil, errors.Join(err, p.Close())
-			}
-			l = newLane(d, c, topic, serial)
-			l.start(life, &p.running)
+			l = newLane(life, d, p, topic, serial)
 			p.lanes = append(p.lanes, l)
+		}
+		if err := l.attach(ctx, leader, []int32{int32(partition)}, time.Time{}); err != nil {
+			return nil, errors.Join(err, p.Close())
 		}
 		dealt[leader], p.byPartition = append(dealt[leader], l), append(p.byPartition, l)
 	}

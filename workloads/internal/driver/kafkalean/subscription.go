@@ -19,6 +19,9 @@ import (
 // subscription assigns partitions itself and commits as a group without
 // members, like Java consumers that call assign.
 type subscription struct {
+	driver  *lean
+	topic   string
+	life    context.Context
 	end     context.CancelFunc
 	running sync.WaitGroup
 	// handled is, for each partition, the offset after the last message handled.
@@ -35,14 +38,7 @@ func (d *lean) Subscribe(ctx context.Context, topic driver.Topic, name string, h
 		return nil, err
 	}
 	life, end := context.WithCancel(d.Life())
-	s := &subscription{end: end, handled: make([]atomic.Int64, topic.Partitions)}
-	run := func(doing string, work func(context.Context) error) {
-		s.running.Go(func() {
-			if err := work(life); life.Err() == nil {
-				d.Fail(doing, err)
-			}
-		})
-	}
+	s := &subscription{driver: d, topic: topic.Name, life: life, end: end, handled: make([]atomic.Int64, topic.Partitions)}
 	for i, handler := range handlers {
 		shares := map[string]map[int32]int64{}
 		for partition := i; partition < topic.Partitions; partition += len(handlers) {
@@ -54,15 +50,50 @@ func (d *lean) Subscribe(ctx context.Context, topic driver.Topic, name string, h
 		}
 		to := &consumer{handler: handler, handled: s.handled}
 		for leader, offsets := range shares {
-			c, err := d.dial(ctx, life, leader)
-			if err != nil {
+			if err := s.fetch(ctx, leader, offsets, to, time.Time{}); err != nil {
 				return nil, errors.Join(err, s.Close())
 			}
-			run(fmt.Sprintf("fetch from %s on %s", topic.Name, leader), newFetcher(c, topic.Name, offsets, to).run)
 		}
 	}
-	run("commit the offsets of group "+group.Name, func(life context.Context) error { return s.commitRegularly(life, group) })
+	s.run("commit the offsets of group "+group.Name, func() error { return s.commitRegularly(life, group) })
 	return s, nil
+}
+
+// run fails the driver if work does.
+func (s *subscription) run(doing string, work func() error) {
+	s.running.Go(func() {
+		if err := work(); err != nil && s.life.Err() == nil {
+			s.driver.Fail(doing, err)
+		}
+	})
+}
+
+// fetch starts a fetcher, which on a failure hands its partitions to new ones.
+func (s *subscription) fetch(ctx context.Context, leader string, offsets map[int32]int64, to *consumer, downSince time.Time) error {
+	d := s.driver
+	life, end := context.WithCancel(s.life)
+	c, err := d.dial(ctx, life, leader)
+	if err != nil {
+		end()
+		return err
+	}
+	f := newFetcher(c, s.topic, offsets, to)
+	if f.downSince = downSince; d.retries() {
+		s.running.Go(func() { d.watch(life, c, &f.health, s.topic, func() []int32 { return f.all }) })
+	}
+	s.run(fmt.Sprintf("fetch from %s on %s", s.topic, leader), func() error {
+		err := f.run(life)
+		end()
+		since := f.outageStart()
+		return d.reroute(s.life, s.topic, f.all, err, since, func(leader string, partitions []int32) error {
+			share := map[int32]int64{}
+			for _, partition := range partitions {
+				share[partition] = offsets[partition]
+			}
+			return s.fetch(s.life, leader, share, to, since)
+		})
+	})
+	return nil
 }
 
 func (s *subscription) commitRegularly(life context.Context, group *kafkaadmin.Group) error {

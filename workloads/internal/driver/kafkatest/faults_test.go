@@ -226,3 +226,39 @@ func TestLeanReportsABrokerThatGoesAway(t *testing.T) {
 		t.Errorf("failure %v", err)
 	}
 }
+
+func TestLeanFollowsLeadersAndSendsNothingTwice(t *testing.T) {
+	t.Parallel()
+	const partitions, rounds, each = 6, 6, 60
+	cluster, addr := fake(t)
+	options := defaults()
+	options.Outage, options.BatchBytes = time.Minute, 4<<10
+	r := newRig(t, clients["lean"], addr, options)
+	topic := r.topic(partitions)
+	r.subscribe(topic)
+	producer := r.producer(topic)
+	for round := 1; round <= rounds; round++ {
+		if round%2 == 0 {
+			cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, net.ErrClosed, true })
+		}
+		r.send(producer, partitions, each)
+		cluster.ShufflePartitionLeaders()
+	}
+	r.awaitCount(&r.acked, rounds*each)
+	r.awaitCount(&r.received, rounds*each)
+}
+
+func TestLeanGivesUpAfterTheOutageThatItWasToldOf(t *testing.T) {
+	t.Parallel()
+	cluster, addr := fake(t)
+	options := defaults()
+	options.Outage = 200 * time.Millisecond
+	r := newRig(t, clients["lean"], addr, options)
+	producer := r.producer(r.topic(1))
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.NotEnoughReplicas, Count: -1})
+	r.send(producer, 1, 3)
+	if err := r.awaitFailure(); !errors.Is(err, kerr.NotEnoughReplicas) {
+		t.Errorf("failure %v", err)
+	}
+	r.awaitCount(&r.refused, 3)
+}

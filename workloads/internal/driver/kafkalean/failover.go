@@ -1,0 +1,108 @@
+package kafkalean
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+const (
+	retryPause = 25 * time.Millisecond
+	// A leader that owes an answer for quietTime may be paused, and have been replaced.
+	quietTime  = time.Second
+	watchEvery = 250 * time.Millisecond
+)
+
+// retries reports whether the run expects leaders to fail or move.
+func (d *lean) retries() bool { return d.options.Outage > 0 }
+
+// passing tells a lost connection or leader from what a sound broker never does.
+func passing(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || kerr.IsRetriable(err)
+}
+
+// health is what is known of one connection to a leader.
+type health struct {
+	// answers counts the good ones.
+	answers atomic.Int64
+	// downSince is the start of the outage that the connection is to end, if any.
+	downSince time.Time
+}
+
+// outageStart is for a connection that has just failed.
+func (h *health) outageStart() time.Time {
+	if h.answers.Load() > 0 || h.downSince.IsZero() {
+		return time.Now()
+	}
+	return h.downSince
+}
+
+// reroute has attach give each partition to its leader, after a connection has
+// failed with cause. It returns an error once that is of no use, or has taken too long.
+func (d *lean) reroute(life context.Context, topic string, partitions []int32, cause error, since time.Time, attach func(leader string, partitions []int32) error) error {
+	if !d.retries() || !passing(cause) {
+		return cause
+	}
+	for last := cause; len(partitions) > 0; {
+		select {
+		case <-life.Done():
+			return life.Err()
+		case <-time.After(retryPause):
+		}
+		if time.Since(since) > d.options.Outage {
+			return fmt.Errorf("%w; gave up after %v: %w", cause, d.options.Outage, last)
+		}
+		leaders, err := d.CurrentLeaders(life, topic)
+		if err != nil {
+			last = err
+			continue
+		}
+		shares := map[string][]int32{}
+		for _, partition := range partitions {
+			shares[leaders[partition]] = append(shares[leaders[partition]], partition)
+		}
+		if partitions = shares[""]; len(partitions) > 0 {
+			last = fmt.Errorf("partition %d has no leader", partitions[0])
+		}
+		delete(shares, "")
+		for leader, share := range shares {
+			if err := attach(leader, share); err != nil {
+				last, partitions = err, append(partitions, share...)
+			}
+		}
+	}
+	return nil
+}
+
+// watch closes a connection that is silent while another broker leads one of the
+// partitions that it owes an answer for. It returns when life ends.
+func (d *lean) watch(life context.Context, c *conn, h *health, topic string, owed func() []int32) {
+	ticker := time.NewTicker(watchEvery)
+	defer ticker.Stop()
+	for answers, heard := int64(0), time.Now(); ; {
+		select {
+		case <-life.Done():
+			return
+		case <-ticker.C:
+		}
+		if now := h.answers.Load(); now != answers || len(owed()) == 0 {
+			answers, heard = now, time.Now()
+		}
+		if time.Since(heard) < quietTime {
+			continue
+		}
+		leaders, _ := d.CurrentLeaders(life, topic) // The next round asks again.
+		if slices.ContainsFunc(owed(), func(partition int32) bool { return leaders[partition] != "" && leaders[partition] != c.addr }) {
+			_ = c.Close() // Its reader reports the end.
+			return
+		}
+	}
+}
