@@ -49,6 +49,8 @@ type log struct {
 	rollWanted     bool
 	createFailedAt time.Time
 
+	tiering tiering
+
 	failure error
 	closed  bool
 }
@@ -67,6 +69,7 @@ func newLog(o *ownership, states cursorStates) *log {
 		end:       o.record.End,
 		next:      o.record.End,
 		newest:    o.record.Newest,
+		tiering:   tiering{state: OffloadNotRun},
 	}
 	l.cursors.rollBytes.Store(topiclog.RollBytesIn(states[topiclog.RollCursor]))
 	l.rollCtx, l.cancelRoll = context.WithCancel(context.Background())
@@ -120,13 +123,18 @@ func (l *log) trim(ctx context.Context, offset int64) error {
 	if cut.Ledger == 0 {
 		return nil
 	}
-	dropped, err := l.update(ctx, func(r logRecord) logRecord { return r.trimmed(cut.End) })
+	var before, after logRecord
+	dropped, err := l.update(ctx, func(r logRecord) logRecord {
+		before, after = l.record, r.trimmed(cut.End)
+		return after
+	})
 	if err != nil {
 		return err
 	}
 	l.mu.Lock()
 	l.parts = slices.DeleteFunc(l.parts, func(p part) bool { return p.Ledger <= cut.Ledger })
 	l.mu.Unlock()
+	l.store.tier.discard(before, after)
 	// Old cursor entries lie between the trimmed ones in the bookies' files.
 	l.cursors.rollWanted.Store(true)
 	return l.store.discard(ctx, dropped)
@@ -141,6 +149,7 @@ func (l *log) Close(ctx context.Context) error {
 		return nil
 	}
 	defer l.store.release(l.name)
+	defer l.store.tier.remove(l)
 	defer l.stopRolling()
 	defer context.AfterFunc(ctx, l.cancelRoll)()
 	if rolled != nil {

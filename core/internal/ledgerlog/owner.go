@@ -36,6 +36,7 @@ func (s *Store) claim(ctx context.Context, name string) (*ownership, cursorState
 	o := &ownership{store: s, name: name, owner: rand.Uint64() | 1, lock: newIOLock()}
 	var states cursorStates
 	var dropped []int64
+	var previous logRecord
 	// Recovery may be long, so the timeout limits only the retries.
 	err := retry.Until(ctx, s.config.MetadataTimeout, func(context.Context) (bool, error) {
 		found, version, err := s.loadLog(ctx, name)
@@ -55,7 +56,7 @@ func (s *Store) claim(ctx context.Context, name string) (*ownership, cursorState
 			_, now, loadErr := s.loadLog(ctx, name)
 			return loadErr != nil || now == version, err
 		}
-		recovered.Owner = o.owner
+		recovered.Owner, recovered.Uploading, previous = o.owner, intent{}, found
 		o.record, states, dropped = recovered, saved, found.ledgersNotIn(recovered)
 		o.version, err = putValue(ctx, s.config.Meta, logPrefix+name, o.record, version)
 		return err == nil || errors.Is(err, meta.ErrInvalid), err
@@ -63,6 +64,7 @@ func (s *Store) claim(ctx context.Context, name string) (*ownership, cursorState
 	if err != nil {
 		return nil, nil, err
 	}
+	s.tier.discard(previous, o.record)
 	s.discardOrWarn(ctx, dropped)
 	return o, states, nil
 }

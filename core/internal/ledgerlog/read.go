@@ -70,7 +70,11 @@ func (l *log) Read(ctx context.Context, dst []topiclog.Entry, offset int64, maxB
 	p := l.parts[l.partAt(offset)]
 	low, high := l.hints.entryRange(p.extent, offset)
 	l.mu.Unlock()
+	return l.readPart(ctx, dst, p, low, high, offset, maxBytes)
+}
 
+// readBookies reads from the entry that holds offset, which is among those from low to high.
+func (l *log) readBookies(ctx context.Context, dst []topiclog.Entry, p part, low, high, offset int64, maxBytes int) ([]topiclog.Entry, error) {
 	reader, err := l.readerOf(ctx, p)
 	if err == nil {
 		low, err = searchEntries(ctx, reader, low, high, func(at prefix) bool { return at.end() > offset })
@@ -80,7 +84,7 @@ func (l *log) Read(ctx context.Context, dst []topiclog.Entry, offset int64, maxB
 		dst, err = readFrom(ctx, dst, reader, low, p.Entries-1, offset, maxBytes)
 	}
 	if err != nil {
-		return dst, l.readError(p, err)
+		return dst, err
 	}
 	if last := dst[len(dst)-1]; p.End-p.Start != p.Entries {
 		l.mu.Lock()
@@ -193,7 +197,7 @@ func (l *log) OffsetAt(ctx context.Context, timeMillis int64) (int64, error) {
 	}
 }
 
-func (l *log) offsetIn(ctx context.Context, p part, timeMillis int64) (int64, error) {
+func (l *log) offsetOnBookies(ctx context.Context, p part, timeMillis int64) (int64, error) {
 	reader, err := l.readerOf(ctx, p)
 	if err != nil {
 		return 0, err

@@ -13,6 +13,8 @@ type extent struct {
 	Start         int64 `json:"start"`
 	End           int64 `json:"end"`
 	MaxTimeMillis int64 `json:"maxTime"`
+	// Copy is set once a sealed ledger has been offloaded.
+	Copy *objectCopy `json:"copy,omitempty"`
 }
 
 // include extends e by its next entry.
@@ -39,6 +41,8 @@ type logRecord struct {
 	Cursors int64 `json:"cursors,omitempty"`
 	// Spilled is a snapshot of the cursors, when no cursor ledger could be written.
 	Spilled []byte `json:"spilled,omitempty"`
+	// Uploading is the object that the owner is writing.
+	Uploading intent `json:"uploading,omitzero"`
 }
 
 func (r logRecord) Validate() error {
@@ -53,16 +57,21 @@ func (r logRecord) Validate() error {
 		if e.End != end || e.Start < 0 || e.Entries < 1 || e.Entries > e.End-e.Start || e.Ledger < 1 || e.Ledger > highest {
 			return fmt.Errorf("ledger %d does not fit its place in the log", e.Ledger)
 		}
+		if e.Copy != nil && !e.Copy.Valid() {
+			return fmt.Errorf("the object of ledger %d has an impossible size", e.Ledger)
+		}
 		end, highest = e.Start, e.Ledger-1
 	}
 	return nil
 }
 
-// ledgers lists every ledger that the log needs, in order of id.
+// ledgers lists every ledger that the log needs on the bookies, in order of id.
 func (r logRecord) ledgers() []int64 {
 	ids := []int64{r.Writing, r.Cursors}
 	for _, e := range r.Sealed {
-		ids = append(ids, e.Ledger)
+		if e.onBookies() {
+			ids = append(ids, e.Ledger)
+		}
 	}
 	slices.Sort(ids)
 	return slices.DeleteFunc(ids, func(id int64) bool { return id == 0 })

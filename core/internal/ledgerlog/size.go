@@ -19,14 +19,13 @@ func (l *log) OffsetForSize(ctx context.Context, maxBytes int64) (int64, error) 
 	for i, p := range slices.Backward(parts) {
 		size := latestBytes
 		if p.Ledger != latest {
-			reader, err := l.readerOf(ctx, p)
-			if err != nil {
+			var err error
+			if size, err = l.sizeOf(ctx, p, p.Start); err != nil {
 				if err = l.readError(p, err); errors.Is(err, topiclog.ErrTrimmed) {
 					break
 				}
 				return 0, err
 			}
-			size = reader.Metadata().Bytes
 		}
 		if maxBytes -= size; maxBytes < 0 && i < len(parts)-1 {
 			break
@@ -42,7 +41,7 @@ func (l *log) Parts(ctx context.Context) ([]topiclog.Part, error) {
 	for _, p := range l.partsFrom(0) {
 		size, err := l.sizeOf(ctx, p, p.Start)
 		if err == nil {
-			listed = append(listed, topiclog.Part{Ledger: p.Ledger, Start: p.Start, End: p.End, Bytes: size})
+			listed = append(listed, topiclog.Part{Ledger: p.Ledger, Start: p.Start, End: p.End, Bytes: size, Offloaded: p.Copy != nil})
 		} else if err = l.readError(p, err); !errors.Is(err, topiclog.ErrTrimmed) {
 			return nil, err
 		}
@@ -70,8 +69,8 @@ func (l *log) partsFrom(offset int64) []part {
 	return slices.DeleteFunc(slices.Clone(l.parts[l.partAt(offset):]), func(p part) bool { return p.Entries == 0 })
 }
 
-// sizeOf measures a part from the entry that holds offset. Each entry carries the ledger's size so far.
-func (l *log) sizeOf(ctx context.Context, p part, offset int64) (int64, error) {
+// sizeOnBookies is sizeOf where each entry carries the ledger's size so far.
+func (l *log) sizeOnBookies(ctx context.Context, p part, offset int64) (int64, error) {
 	reader, err := l.readerOf(ctx, p)
 	if err != nil {
 		return 0, err

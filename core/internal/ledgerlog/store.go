@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/core/internal/offload"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 	"github.com/streamrig/streamrig/internal/ledger"
 )
@@ -51,7 +52,9 @@ type Config struct {
 	// OnDelete, if set, is told of each ledger that has left the metadata. It may
 	// be called concurrently, and again for the same ledger.
 	OnDelete func(ctx context.Context, ledger int64) error
-	Logger   *slog.Logger
+	// Offload, if set, is where the Tier keeps closed ledgers.
+	Offload offload.Store
+	Logger  *slog.Logger
 }
 
 // Store implements topiclog.Store. It does not own its metadata store or bookies.
@@ -60,6 +63,7 @@ type Store struct {
 	replication ledger.Replication
 	client      *ledger.Client
 	ids         *idAllocator
+	tier        *Tier
 
 	mu     sync.Mutex
 	inUse  map[string]bool
@@ -84,7 +88,7 @@ func New(config Config) (*Store, error) {
 	config.RollAge = cmp.Or(config.RollAge, 4*time.Hour)
 	config.MetadataTimeout = cmp.Or(config.MetadataTimeout, 30*time.Second)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	return &Store{
+	s := &Store{
 		config:      config,
 		replication: replication,
 		client: ledger.NewClient(ledger.Config{
@@ -98,7 +102,9 @@ func New(config Config) (*Store, error) {
 		}),
 		ids:   &idAllocator{meta: config.Meta, timeout: config.MetadataTimeout, lock: newIOLock()},
 		inUse: map[string]bool{},
-	}, nil
+	}
+	s.tier = newTier(s)
+	return s, nil
 }
 
 func (s *Store) acquire(name string) error {
@@ -134,7 +140,9 @@ func (s *Store) Open(ctx context.Context, name string) (topiclog.Log, error) {
 		s.release(name)
 		return nil, logError("open", name, err)
 	}
-	return newLog(owned, states), nil
+	l := newLog(owned, states)
+	s.tier.add(l)
+	return l, nil
 }
 
 // Delete implements topiclog.Store.
@@ -150,6 +158,7 @@ func (s *Store) Delete(ctx context.Context, name string) error {
 		}
 		err = s.config.Meta.Delete(ctx, logPrefix+name, version)
 		if err == nil {
+			s.tier.discard(record, logRecord{})
 			err = s.discard(ctx, record.ledgers())
 		}
 		if !errors.Is(err, meta.ErrConflict) {
@@ -163,6 +172,9 @@ func (s *Store) Tend() { s.client.Tend() }
 
 // Close implements topiclog.Store.
 func (s *Store) Close() error {
+	if s.tier.Enabled() {
+		s.tier.reader.Close()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true

@@ -78,7 +78,9 @@ func (s *Store) discardOrWarn(ctx context.Context, ids []int64) {
 // hold, that have left the metadata. It may run while logs are in use, provided
 // that held was collected before the call. It deletes nothing unless it can read
 // all the metadata, nor any ledger whose id this metadata store never issued.
+// The Tier then does the same for its objects, in the background.
 func (s *Store) Sweep(ctx context.Context, held []int64) error {
+	s.tier.sweepSoon()
 	garbage, err := s.findGarbage(ctx, held)
 	if err == nil {
 		err = s.discard(ctx, garbage)

@@ -26,7 +26,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // value is whatever the layout keeps in the metadata store.
 type value interface {
-	logRecord | idRecord | ledger.Metadata
+	logRecord | idRecord | home | ledger.Metadata
 	Validate() error
 }
 

@@ -47,7 +47,7 @@ func (t *Topic) Internals(ctx context.Context) (Internals, error) {
 	for _, p := range parts {
 		r.LatestEntries, r.LatestBytes = p.End-p.Start, p.Bytes
 		r.Entries, r.Bytes = r.Entries+r.LatestEntries, r.Bytes+p.Bytes
-		r.Parts = append(r.Parts, PartReport{Ledger: p.Ledger, Entries: r.LatestEntries, Bytes: p.Bytes})
+		r.Parts = append(r.Parts, PartReport{Ledger: p.Ledger, Entries: r.LatestEntries, Bytes: p.Bytes, Offloaded: p.Offloaded})
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

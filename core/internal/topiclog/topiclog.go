@@ -41,6 +41,8 @@ type Part struct {
 	Ledger, Start, End int64
 	// Bytes is one copy of the entries, with the headers that the layout gives them.
 	Bytes int64
+	// Offloaded says that an offload store has a verified copy.
+	Offloaded bool
 }
 
 // Waiter learns the outcome of an append. Appended must not block, but may call
