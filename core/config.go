@@ -96,7 +96,7 @@ func configError(problem string) error { return fmt.Errorf("%w: %s", ErrConfig, 
 
 func (s *Storage) resolve() error {
 	if s.DataDir == "" {
-		return configError("no data directory was given")
+		return configError("no data directory was given (--data-dir)")
 	}
 	if !slices.Contains([]disk.Backend{"", disk.Auto, disk.Uring, disk.Fdatasync}, s.IO) {
 		return configError(fmt.Sprintf("I/O backend %q is not auto, uring or fdatasync", s.IO))

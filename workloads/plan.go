@@ -208,6 +208,11 @@ func (p *Plan) refusal() error {
 			return fmt.Errorf("%w %s: %s", ErrRefused, title(c), strings.Join(list, "; "))
 		}
 	}
+	if slices.ContainsFunc(p.cases, onThisMachine) {
+		if err := launch.CheckDataDir(p.dataDir); err != nil {
+			return fmt.Errorf("%w: %w; choose another --data-dir", ErrRefused, err)
+		}
+	}
 	return nil
 }
 

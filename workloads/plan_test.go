@@ -67,6 +67,29 @@ func TestRefusalsStartNothing(t *testing.T) {
 	}
 }
 
+func TestAnUnusableDataDirIsRefusedBeforeAnyRun(t *testing.T) {
+	dangling := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink(filepath.Join(dangling+"-absent", "data"), dangling); err != nil {
+		t.Fatal(err)
+	}
+	doc, err := Run(t.Context(), mustLoad(t, LoadOptions{DataDir: dangling}), RunOptions{Executable: dangling})
+	if doc != nil || !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "--data-dir") {
+		t.Errorf("got %+v, %v", doc, err)
+	}
+}
+
+func TestARemoteTargetIsEvictedOnlyWithItsDirectory(t *testing.T) {
+	for target, warned := range map[string]bool{"kafka://h": true, "kafka://h?data=%2Fa%20b": false} {
+		plan, err := Load([]string{"catch-up"}, LoadOptions{Targets: []string{target}, Set: []string{"evictPageCache=true"}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if strings.Contains(plan.String(), "data=DIR") != warned || !warned && plan.cases[0].Target.DataDir != "/a b" {
+			t.Errorf("%s: %s", target, plan)
+		}
+	}
+}
+
 func TestEveryFailedRunIsSavedAtOnce(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "out", "r.json")

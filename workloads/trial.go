@@ -75,6 +75,9 @@ func (t *trial) runRemote(ctx context.Context) (results.Run, error) {
 		}
 	})
 	config := t.engineConfig(ctx, &seen)
+	if dir := t.Target.DataDir; dir != "" {
+		config.Evict = func() (int64, error) { return launch.EvictDir(dir) }
+	}
 	config.NewDriver = func(ctx context.Context, options driver.Options) (driver.Driver, error) {
 		d, err := connect(ctx, t.Target, t.Settings.Client, options)
 		if err == nil {

@@ -53,6 +53,15 @@ func (a *agent) Evict(_ link.None, sum *int64) error {
 	return nil
 }
 
+// EvictDir is Evict for the directory of a server that someone else started.
+func EvictDir(dir string) (int64, error) {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return 0, err
+	}
+	return evictTree(dir)
+}
+
 // evictTree follows no link. Files may come and go meanwhile.
 func evictTree(root string) (bytes int64, err error) {
 	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {

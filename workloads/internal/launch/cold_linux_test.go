@@ -20,7 +20,7 @@ func TestEvictionMakesOnlyItsOwnFilesCold(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if bytes, err := evictTree(filepath.Dir(own)); bytes != size || err != nil {
+	if bytes, err := EvictDir(filepath.Dir(own)); bytes != size || err != nil {
 		t.Fatalf("evicted %d bytes: %v", bytes, err)
 	}
 	meter := NewMeter(t.Context(), os.Getpid(), "")

@@ -42,6 +42,15 @@ func newDataDir(parent string) (*dataDir, error) {
 	return d, nil
 }
 
+// CheckDataDir reports why no run could keep its data under parent.
+func CheckDataDir(parent string) error {
+	d, err := newDataDir(parent)
+	if err != nil {
+		return err
+	}
+	return d.remove()
+}
+
 func (d *dataDir) serverPath() string { return filepath.Join(d.path, "server") }
 
 func (d *dataDir) remove() error {

@@ -34,7 +34,7 @@ var backlogKeys = []key{
 		return n > 0, err
 	}),
 	inSeconds("producerPauseBeforeDrain", 0, func(s *Settings) *time.Duration { return &s.PauseBeforeDrain }),
-	field("evictPageCache", parseBool, func(s *Settings) *bool { return &s.EvictPageCache }).only(Local),
+	field("evictPageCache", parseBool, func(s *Settings) *bool { return &s.EvictPageCache }).ofOwnFiles(),
 	timing("consumerLag", duration(0, time.Hour), func(s *Settings) *time.Duration { return &s.ConsumerLag }),
 	field("slowSubscriptions", whole(0, maxClients), func(s *Settings) *int { return &s.SlowSubscriptions }),
 }

@@ -31,6 +31,8 @@ type key struct {
 	schemes []string
 	// ledgersOnly is set if the key means nothing in the segment layout.
 	ledgersOnly bool
+	// needsFiles is set if the key acts on the servers' files.
+	needsFiles bool
 }
 
 // keys drives parsing, suggestions and the settings of a result.
@@ -146,10 +148,11 @@ func notApplied(names ...string) []key {
 func (k key) shown(get func(*Settings) json.RawMessage) key { k.get = get; return k }
 func (k key) only(schemes ...string) key                    { k.schemes = schemes; return k }
 func (k key) ofLedgers() key                                { k.ledgersOnly = true; return k.only(Local) }
+func (k key) ofOwnFiles() key                               { k.needsFiles = true; return k }
 func (k key) insteadOf(setting string) key                  { k.setting, k.get = setting, nil; return k }
 
 func (k *key) appliesTo(t Target) bool {
-	return (k.schemes == nil || slices.Contains(k.schemes, t.Scheme)) && !t.decidesDisks(k)
+	return (k.schemes == nil || slices.Contains(k.schemes, t.Scheme)) && !t.decidesDisks(k) && !t.hidesFiles(k)
 }
 
 func showRate(s *Settings) json.RawMessage {

@@ -28,8 +28,10 @@ type Target struct {
 	Addr     string
 	AdminURL string
 	// PID is that of the server if it runs on this host, or zero.
-	PID  int
-	Name string
+	PID int
+	// DataDir is that server's directory, whose files a backlog run evicts from the page cache.
+	DataDir string
+	Name    string
 	// Rig, if set, is where a local target's nodes and any target's workers are started.
 	Rig *Rig
 
@@ -110,7 +112,7 @@ func (t *Target) parseQuery(query string) error {
 	}
 	known := []string{"name"}
 	if t.Scheme != Local {
-		known = append(known, "admin", "pid", "fsync")
+		known = append(known, "admin", "pid", "data", "fsync")
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if !slices.Contains(known, name) {
@@ -132,6 +134,8 @@ func (t *Target) setParameter(name, value string) (err error) {
 		t.Name, err = parseText(value)
 	case "pid":
 		t.PID, err = whole(1, 1<<31-1)(value)
+	case "data":
+		t.DataDir, err = parsePath(value)
 	case "fsync":
 		t.fsync = new(bool)
 		*t.fsync, err = parseBool(value)
@@ -148,6 +152,9 @@ func (t *Target) setParameter(name, value string) (err error) {
 // setsFsync reports whether a run can choose if the target syncs.
 func (t Target) setsFsync() bool { return t.Scheme == Local || t.Scheme == Kafka }
 
+// hidesFiles reports whether k is about files that the benchmark cannot find.
+func (t Target) hidesFiles(k *key) bool { return k.needsFiles && t.Scheme != Local && t.DataDir == "" }
+
 // refuses says why an assignment has no effect on the target, or returns "".
 func (t Target) refuses(a assignment) string {
 	switch {
@@ -155,6 +162,8 @@ func (t Target) refuses(a assignment) string {
 		return "it belongs to a fork of OpenMessaging"
 	case t.decidesDisks(a.key):
 		return "the rig file decides the disks"
+	case t.hidesFiles(a.key):
+		return "the target's address has no data=DIR"
 	case !a.key.appliesTo(t):
 		return "it has no meaning for a " + t.Scheme + ":// target"
 	case a.key.name == "protocol" && t.Scheme != Local && !a.isOnly(encode(t.Scheme)):
