@@ -82,6 +82,7 @@ func (f *front) serve(service Service, locate func(context.Context, broker.Name)
 	routes.PulsarAddr, routes.HTTPAddr = f.pulsar.Addr().String(), f.http.Addr().String()
 	routes.Simulated, routes.Dirs, routes.Bookies = f.node.simulated, f.node.dirs, f.node.bookies
 	routes.Disk, routes.Broker, routes.Connections = f.node.disk, f.broker, server.Connections
+	routes.Tier = f.node.tier
 	routes.Kafka = &admin.Kafka{Topics: f.topics, Connections: f.kafkaServer.Connections}
 	f.node.serveHTTP(f.http, admin.Handler(routes))
 }

@@ -32,11 +32,15 @@ func (n *node) openLedgers(config StandaloneConfig, id identity, metadata meta.S
 	for name, b := range bookies {
 		fixed[name] = b
 	}
+	objects, err := n.openOffload(config.offload(), true)
+	if err != nil {
+		return nil, err
+	}
 	repairs := repair.New(repair.Config{Meta: metadata, Bookies: fixed})
 	logs, err := ledgerlog.New(ledgerlog.Config{
 		Meta: metadata, Bookies: fixed, RollBytes: config.SegmentBytes, OnBadCopy: repairs.Report,
 		Ensemble: config.Ensemble, WriteQuorum: config.WriteQuorum, AckQuorum: config.AckQuorum,
-		ReplicationOf: replicationOf(metadata),
+		ReplicationOf: replicationOf(metadata), Offload: objects,
 		OnDelete: func(ctx context.Context, ledgerID int64) error {
 			var errs []error
 			for _, b := range bookies {
@@ -49,6 +53,7 @@ func (n *node) openLedgers(config StandaloneConfig, id identity, metadata meta.S
 		return nil, err
 	}
 	n.onClose(logs.Close)
+	n.runTier(logs, config.offload(), metadata)
 	n.runRepairs(repairs, repair.Broker{Tend: logs.Tend, Sweep: func(ctx context.Context) error {
 		var held []int64
 		for _, b := range bookies {
@@ -61,6 +66,10 @@ func (n *node) openLedgers(config StandaloneConfig, id identity, metadata meta.S
 
 // openSharedLedgers builds the ledger layout on a cluster's bookies.
 func (n *node) openSharedLedgers(_ context.Context, config BrokerConfig, c *cluster, self *roster.Registration) (sharedLogs, error) {
+	objects, err := n.openOffload(config.offload(), true)
+	if err != nil {
+		return sharedLogs{}, err
+	}
 	pool := bookiepool.New(c.roster)
 	n.onClose(pool.Close)
 	repairs := repair.New(repair.Config{Meta: c.meta, Bookies: pool, Roster: c.roster, Rate: config.RepairRate, Delay: config.RepairDelay})
@@ -68,12 +77,13 @@ func (n *node) openSharedLedgers(_ context.Context, config BrokerConfig, c *clus
 		Meta: c.meta, Bookies: repairs.Bookies(), RollBytes: config.SegmentBytes,
 		StallTimeout: stallTimeout, ReadTimeout: readTimeout, OnBadCopy: repairs.Report,
 		Ensemble: config.Ensemble, WriteQuorum: config.WriteQuorum, AckQuorum: config.AckQuorum,
-		ReplicationOf: replicationOf(c.meta),
+		ReplicationOf: replicationOf(c.meta), Offload: objects,
 	})
 	if err != nil {
 		return sharedLogs{}, err
 	}
 	n.onClose(logs.Close)
+	n.runTier(logs, config.offload(), c.meta)
 	// A cluster's bookies collect what has left the metadata by themselves.
 	n.runRepairs(repairs, repair.Broker{Name: config.Name, Tend: logs.Tend, Sweep: func(ctx context.Context) error { return logs.Sweep(ctx, nil) }})
 	owners := ownership.New(ownership.Config{Meta: c.meta, Roster: c.roster, Self: self, Logs: logs})

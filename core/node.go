@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/bookie"
+	"github.com/streamrig/streamrig/core/internal/ledgerlog"
 	"github.com/streamrig/streamrig/internal/datadir"
 	"github.com/streamrig/streamrig/internal/simdisk"
 	"github.com/streamrig/streamrig/io/disk"
@@ -26,6 +27,8 @@ type node struct {
 	// dirs and bookies are for the metrics.
 	dirs    []string
 	bookies []*bookie.Bookie
+	// tier is nil but on a broker of the ledger layout.
+	tier    *ledgerlog.Tier
 	noFsync bool
 	undo    []func() error
 	close   func() error

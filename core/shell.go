@@ -21,6 +21,8 @@ type ShellRequest struct {
 	Storage
 	// RepairRate limits the copying of a decommission, to 64 MiB a second by default.
 	RepairRate int64
+	// Offload names the store whose objects are to be checked.
+	Offload Offload
 	// JSON selects one JSON object a line in place of tables.
 	JSON bool
 }
@@ -40,6 +42,7 @@ func Shell(ctx context.Context, request ShellRequest, out, notes io.Writer) erro
 		"listunderreplicated": {s.listUnderReplicated, 0, 0},
 		"decommissionbookie":  {s.decommissionBookie, 1, 1},
 		"checkledgers":        {s.checkLedgers, 0, 0},
+		"checkoffloaded":      {s.checkOffloaded, 0, 0},
 		"listpartitions":      {s.listPartitions, 0, 0},
 		"move":                {s.move, 2, 3},
 		"readjournal":         {s.readJournal, 1, 1},

@@ -22,6 +22,7 @@ func (s *shell) checkLedgers() error {
 		if err != nil {
 			return err
 		}
+		s.noteOffloaded(ledgerlog.Catalog{Meta: r.meta})
 		var rows []checkRow
 		var first error
 		failed := 0

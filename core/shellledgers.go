@@ -74,6 +74,7 @@ type ledgerRow struct {
 	LastConfirmed *int64   `json:"lastConfirmed"`
 	Bytes         *int64   `json:"bytes"`
 	Bookies       []string `json:"bookies"`
+	Offloaded     bool     `json:"offloaded"`
 	Holds         string   `json:"holds"`
 	Log           string   `json:"log"`
 }
@@ -111,10 +112,6 @@ func (s *shell) allLedgers(source ledgerSource) ([]ledgerlog.Ledger, error) {
 	return catalog.List(s.ctx)
 }
 
-func (s *shell) listLedgers() error {
-	return s.printLedgers("ledgers", s.allLedgers)
-}
-
 func (s *shell) listUnderReplicated() error {
 	return s.printLedgers("under-replicated ledgers", ledgerSource.underReplicated)
 }
@@ -129,6 +126,8 @@ type fragmentRow struct {
 type ledgerDetail struct {
 	ledgerRow
 	LastStored *int64 `json:"lastStored"`
+	// Object is the key of its copy in the offload store.
+	Object string `json:"object"`
 }
 
 func (s *shell) ledgerMetadata() error {
@@ -142,10 +141,17 @@ func (s *shell) ledgerMetadata() error {
 			return err
 		}
 		l, err := catalog.Load(s.ctx, id)
-		if err != nil {
-			return err
+		offloaded, copyErr := s.copyOf(source, id)
+		if offloaded != nil && !offloaded.OnBookies {
+			return s.printOffloaded(*offloaded)
 		}
-		detail := ledgerDetail{newLedgerRow(l), &l.LastEntry}
+		if err != nil {
+			return cmp.Or(copyErr, err)
+		}
+		detail := ledgerDetail{ledgerRow: newLedgerRow(l), LastStored: &l.LastEntry}
+		if offloaded != nil {
+			detail.Offloaded, detail.Object = true, offloaded.Object.Key
+		}
 		if l.State != ledger.StateClosed {
 			var end ledgerEnd
 			if end, err = source.end(l); err == nil {
@@ -154,12 +160,12 @@ func (s *shell) ledgerMetadata() error {
 				detail.LastStored = nil
 			}
 		}
-		return cmp.Or(s.printDetail(detail, l.Fragments), err)
+		return cmp.Or(s.printDetail(detail, l.Fragments), err, copyErr)
 	})
 }
 
 func (s *shell) printDetail(detail ledgerDetail, fragments []ledger.Fragment) error {
-	var rows []fragmentRow
+	rows := []fragmentRow{}
 	for _, fragment := range fragments {
 		row := fragmentRow{fragment.First, fragment.Bookies, []string{}}
 		for _, slot := range fragment.Partial {

@@ -195,6 +195,7 @@ func (d *stopped) underReplicated() (lacking []ledgerlog.Ledger, err error) {
 		return nil, cmp.Or(err, errDamagedMetadata)
 	}
 	place := filepath.Join(d.DataDir, metadataDir)
+	d.noteOffloaded(ledgerlog.Catalog{Meta: store})
 	ledgers, err := ledgerlog.Catalog{Meta: store}.Audit(d.ctx, func(fault error) { d.report.Sound(place, 0, fault) })
 	for _, l := range ledgers {
 		if first, count := held.short(l, l.AckQuorum); count > 0 {

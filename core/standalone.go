@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,11 +33,14 @@ func StartStandalone(ctx context.Context, config StandaloneConfig) (*Standalone,
 
 func (s *Standalone) start(ctx context.Context, config StandaloneConfig) error {
 	n := s.front.node
+	if err := config.offload().check(config.Layout); err != nil {
+		return err
+	}
 	id, err := n.openDataDir(config.Storage, identity{Layout: config.Layout, Bookies: config.Bookies})
 	if err != nil {
 		return err
 	}
-	if err := checkCopies(config, id); err != nil {
+	if err := cmp.Or(checkCopies(config, id), config.offload().check(id.Layout)); err != nil {
 		return err
 	}
 	if err := s.front.listen(config.Service); err != nil {

@@ -74,6 +74,7 @@ func (a *adminClient) namespaces() *cobra.Command {
 			return func(r *adminRequest) error { return route(http.MethodDelete, quotaPath(*kind))(r) }
 		}),
 	)
+	cmd.AddCommand(a.offloadPolicyCommands()...)
 	for name, path := range map[string]string{"retention": "/retention", "message-ttl": "/messageTTL", "persistence": "/persistence", "deduplication": "/deduplication"} {
 		cmd.AddCommand(
 			a.command("get-"+name, on, "Show its "+name+" policy, if it has one", route(http.MethodGet, path)),

@@ -86,7 +86,7 @@ func (a *adminClient) topics() *cobra.Command {
 		a.flagged("expire-messages-all-subscriptions", on, "Acknowledge old messages for every subscription", func(flags *pflag.FlagSet) adminAction {
 			return expiry(flags, "/all_subscription")
 		}, "expireTime"),
-		a.peek(),
+		a.peek(), a.offload(), a.offloadStatus(),
 	)
 	subscription := func(name, short string, define func(*pflag.FlagSet) adminAction, required ...string) {
 		cmd.AddCommand(a.flagged(name, on, short, func(flags *pflag.FlagSet) adminAction {

@@ -31,6 +31,7 @@ func shellCommand() *cobra.Command {
 		s.listing(s.command("listbookies", "List the bookies, running or not", cobra.NoArgs)),
 		s.listing(s.command("listunderreplicated", "List the ledgers that lack a live, complete copy", cobra.NoArgs)),
 		s.listing(s.command("listpartitions", "List the segment layout's partitions with their leaders and replicas", cobra.NoArgs)),
+		s.listing(s.checkOffloaded()),
 		s.online(s.decommissionBookie()),
 		s.online(s.command("checkledgers", "Read every copy of every ledger, and rewrite the damaged ones", cobra.NoArgs)),
 		s.online(s.command("move PARTITION TO [FROM]", "Move a replica of a partition to another broker", cobra.RangeArgs(2, 3))),
@@ -123,6 +124,13 @@ func (s *shellFlags) decommissionBookie() *cobra.Command {
 		}
 		return s.run(cmd, args)
 	}
+	return cmd
+}
+
+func (s *shellFlags) checkOffloaded() *cobra.Command {
+	cmd := s.command("checkoffloaded", "Read the object of every offloaded ledger, and report the damaged and missing ones", cobra.NoArgs)
+	offloadStoreFlags(cmd.Flags(), &s.request.Offload)
+	_ = cmd.MarkFlagRequired("offload-store") // It fails only for a flag that does not exist.
 	return cmd
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/bookie"
 	"github.com/streamrig/streamrig/core/internal/broker"
+	"github.com/streamrig/streamrig/core/internal/ledgerlog"
 	"github.com/streamrig/streamrig/internal/profiling"
 	"github.com/streamrig/streamrig/internal/simdisk"
 	"github.com/streamrig/streamrig/io/disk"
@@ -47,6 +48,8 @@ type Config struct {
 	Connections func() int64
 	Cluster     *Cluster
 	Kafka       *Kafka
+	// Tier is nil in the segment layout.
+	Tier *ledgerlog.Tier
 	// Health says why a running server cannot do its work.
 	Health func(context.Context) error
 }
@@ -70,6 +73,9 @@ func Handler(config Config) http.Handler {
 	if config.Broker != nil {
 		registry.MustRegister(brokerMetrics(config.Broker, config.Connections))
 		api{config, mux}.register()
+	}
+	if config.Tier != nil && config.Tier.Enabled() {
+		registry.MustRegister(offloadMetrics(config.Tier))
 	}
 	if config.Kafka != nil {
 		registry.MustRegister(kafkaMetrics(config.Kafka))

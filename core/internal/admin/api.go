@@ -26,6 +26,7 @@ func (a api) register() {
 	a.registerBrokers()
 	a.registerTenants()
 	a.registerNamespaces()
+	a.registerOffload()
 	for _, domain := range []string{"persistent", "non-persistent"} {
 		a.registerTopics(domain + "/{tenant}/{namespace}")
 		a.registerSubscriptions(domain + "/{tenant}/{namespace}/{topic}")

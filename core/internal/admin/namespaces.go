@@ -18,8 +18,8 @@ const namespacePath = "namespaces/{tenant}/{namespace}"
 var unenforced = strings.Fields(`autoSubscriptionCreationOverride autoTopicCreationOverride clusterDispatchRate
 	clusterSubscribeRate compaction_threshold delayed_delivery_policies encryption_required entryFilters inactive_topic_policies
 	max_consumers_per_subscription max_consumers_per_topic max_producers_per_topic max_subscriptions_per_topic
-	max_topics_per_namespace max_unacked_messages_per_consumer max_unacked_messages_per_subscription offload_deletion_lag_ms
-	offload_policies offload_threshold offload_threshold_in_seconds properties publishMaxMessageRate replicatorDispatchRate
+	max_topics_per_namespace max_unacked_messages_per_consumer max_unacked_messages_per_subscription
+	offload_policies properties publishMaxMessageRate replicatorDispatchRate
 	resource_group_name schema_validation_enforced subscriptionDispatchRate subscription_expiration_time_minutes
 	subscription_types_enabled topicDispatchRate`)
 
@@ -144,7 +144,7 @@ func (a api) createNamespace(c call) (reply, error) {
 	namespace, nameErr := c.namespace()
 	given, err := optional(c, namespacePolicies{})
 	fields, _ := optional[map[string]json.RawMessage](c, nil)
-	if err := cmp.Or(nameErr, err, a.checkClusters(given.Clusters)); err != nil {
+	if err := cmp.Or(nameErr, err, a.offloadOfNew(&given.OffloadPolicies), a.checkClusters(given.Clusters)); err != nil {
 		return done(err)
 	}
 	for _, name := range unenforced {

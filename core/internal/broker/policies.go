@@ -17,6 +17,7 @@ type Policies struct {
 	Quotas            map[QuotaType]Quota `json:"backlog_quota_map,omitempty"`
 	Persistence       *Persistence        `json:"persistence,omitempty"`
 	Dedup             *bool               `json:"deduplicationEnabled,omitempty"`
+	OffloadPolicies
 }
 
 // Retention keeps acknowledged entries while both limits allow. -1 is no limit.
@@ -73,7 +74,7 @@ func (p Policies) replication() ledger.Replication {
 }
 
 func (p Policies) check() error {
-	err := cmp.Or(p.Retention.check(), p.Persistence.check())
+	err := cmp.Or(p.Retention.check(), p.Persistence.check(), p.checkOffload())
 	if p.MessageTTLSeconds != nil && *p.MessageTTLSeconds < 0 {
 		err = fmt.Errorf("a message TTL cannot be %d seconds", *p.MessageTTLSeconds)
 	}
