@@ -32,9 +32,7 @@ func (a api) register() {
 		a.registerSubscriptions(domain + "/{tenant}/{namespace}/{topic}")
 		a.mux.Handle("GET /lookup/v2/topic/"+domain+"/{tenant}/{namespace}/{topic}", endpoint(a.lookup))
 	}
-	a.handle(http.MethodGet, "schemas/", func(call) (reply, error) {
-		return done(failure{"this broker keeps no schemas", http.StatusNotFound})
-	})
+	a.registerSchemas()
 	for _, rest := range []string{"/admin/", "/lookup/"} {
 		a.mux.Handle(rest, endpoint(func(c call) (reply, error) {
 			return done(fmt.Errorf("%s %.200s is %w", c.Method, c.URL.Path, errUnsupported))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/core/internal/schema"
 	"github.com/streamrig/streamrig/core/internal/subscription"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
@@ -43,6 +44,9 @@ var statusCodes = []struct {
 	{broker.ErrAbsent, http.StatusNotFound},
 	{topic.ErrNoSubscription, http.StatusNotFound},
 	{topic.ErrNoEntry, http.StatusNotFound},
+	{schema.ErrNotFound, http.StatusNotFound},
+	{schema.ErrIncompatible, http.StatusConflict},
+	{schema.ErrInvalid, http.StatusUnprocessableEntity},
 	{broker.ErrBadCount, http.StatusNotAcceptable},
 	{broker.ErrExists, http.StatusConflict},
 	{broker.ErrPresent, http.StatusConflict},
@@ -140,9 +144,9 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, bodyLimit(r)))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, fmt.Errorf("%w: the limit is %d bytes", errTooLarge, maxBodyBytes)
+		return nil, fmt.Errorf("%w: the limit is %d bytes", errTooLarge, bodyLimit(r))
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: the body is cut short: %w", ErrBadRequest, err)
 	}

@@ -20,7 +20,7 @@ var unenforced = strings.Fields(`autoSubscriptionCreationOverride autoTopicCreat
 	max_consumers_per_subscription max_consumers_per_topic max_producers_per_topic max_subscriptions_per_topic
 	max_topics_per_namespace max_unacked_messages_per_consumer max_unacked_messages_per_subscription
 	offload_policies properties publishMaxMessageRate replicatorDispatchRate
-	resource_group_name schema_validation_enforced subscriptionDispatchRate subscription_expiration_time_minutes
+	resource_group_name subscriptionDispatchRate subscription_expiration_time_minutes
 	subscription_types_enabled topicDispatchRate`)
 
 // namespacePolicies is the whole of what Pulsar's clients send and expect.

@@ -91,6 +91,9 @@ func (b *Broker) removeVersion(ctx context.Context, e entry) (err error) {
 		}
 		return b.config.Logs.Delete(ctx, log)
 	})
+	if err == nil {
+		err = b.purgeSchemas(ctx, e)
+	}
 	if err != nil {
 		return err
 	}

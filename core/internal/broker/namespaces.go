@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/core/internal/schema"
 	"github.com/streamrig/streamrig/internal/ledger"
 )
 
@@ -138,6 +139,9 @@ func (b *Broker) DeleteNamespace(ctx context.Context, namespace string, force bo
 	for err == nil {
 		var topics []Listing
 		if topics, err = b.listBoth(ctx, namespace); err == nil && len(topics) == 0 {
+			if err := schema.PurgeNamespace(ctx, b.config.Meta, namespace); err != nil {
+				return err
+			}
 			return namespaces.delete(ctx, namespace)
 		}
 		err = cmp.Or(err, forEach(topics, func(l Listing) error {

@@ -6,12 +6,14 @@ import (
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/core/internal/schema"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/internal/ledger"
 )
 
 // Policies are a namespace's, in the admin API's form. What is nil follows the broker's flags.
 type Policies struct {
+	schema.Policy
 	Retention         *Retention          `json:"retention_policies,omitempty"`
 	MessageTTLSeconds *int32              `json:"message_ttl_in_seconds,omitempty"`
 	Quotas            map[QuotaType]Quota `json:"backlog_quota_map,omitempty"`
@@ -74,7 +76,7 @@ func (p Policies) replication() ledger.Replication {
 }
 
 func (p Policies) check() error {
-	err := cmp.Or(p.Retention.check(), p.Persistence.check(), p.checkOffload())
+	err := cmp.Or(p.Retention.check(), p.Persistence.check(), p.Policy.Check(), p.checkOffload())
 	if p.MessageTTLSeconds != nil && *p.MessageTTLSeconds < 0 {
 		err = fmt.Errorf("a message TTL cannot be %d seconds", *p.MessageTTLSeconds)
 	}
@@ -124,6 +126,7 @@ type rules struct {
 	version meta.Version
 	policy  topic.Policy
 	fixed   fixedRules
+	schemas schema.Policy
 }
 
 // fixedRules hold from a topic's load to its unload.
@@ -133,7 +136,7 @@ type fixedRules struct {
 }
 
 func (p Policies) rules(defaults topic.Config, version meta.Version) *rules {
-	r := &rules{version: version, fixed: fixedRules{defaults.Dedup, p.replication()}}
+	r := &rules{version: version, schemas: p.Policy, fixed: fixedRules{defaults.Dedup, p.replication()}}
 	if p.Dedup != nil {
 		r.fixed.dedup = *p.Dedup
 	}

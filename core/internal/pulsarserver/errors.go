@@ -6,6 +6,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/core/internal/schema"
 	"github.com/streamrig/streamrig/core/internal/subscription"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
@@ -33,6 +34,9 @@ var errorCodes = []struct {
 	{broker.ErrForeign, pulsar.NotAllowedError},
 	{broker.ErrAbsent, pulsar.TopicNotFound},
 	{broker.ErrPartitioned, pulsar.NotAllowedError},
+	{schema.ErrNotFound, pulsar.TopicNotFound},
+	{schema.ErrInvalid, pulsar.IncompatibleSchema},
+	{schema.ErrIncompatible, pulsar.IncompatibleSchema},
 	{subscription.ErrBusy, pulsar.ConsumerBusy},
 	{topic.ErrProducerBusy, pulsar.ProducerBusy},
 	{subscription.ErrRanges, pulsar.ConsumerAssignError},

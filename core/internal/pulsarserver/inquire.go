@@ -9,7 +9,7 @@ import (
 	"github.com/streamrig/streamrig/protocol/pulsar"
 )
 
-// handleInquiry serves the requests that change nothing.
+// handleInquiry serves the requests that change no producer or consumer.
 func (c *conn) handleInquiry(cmd pulsar.Command) error {
 	switch cmd := cmd.(type) {
 	case *pulsar.GetLastMessageID:
@@ -22,11 +22,10 @@ func (c *conn) handleInquiry(cmd pulsar.Command) error {
 		})
 	case *pulsar.ConsumerStats:
 		c.consumerStats(cmd)
-	// Java's dead-letter and retry producers ask these even of a topic without a schema.
 	case *pulsar.GetSchema:
-		c.send(&pulsar.GetSchemaResponse{RequestID: cmd.RequestID, Failure: &pulsar.Failure{Code: pulsar.TopicNotFound, Message: "this broker keeps no schemas"}})
+		c.getSchema(cmd)
 	case *pulsar.GetOrCreateSchema:
-		c.send(&pulsar.GetOrCreateSchemaResponse{RequestID: cmd.RequestID})
+		c.getOrCreateSchema(cmd)
 	default:
 		return c.refuse(cmd)
 	}

@@ -19,6 +19,8 @@ type producer struct {
 	conn *conn
 	id   uint64
 	name string
+	// schemaVersion is set before attached.
+	schemaVersion []byte
 	// attached is nil until the topic has admitted the producer.
 	attached atomic.Pointer[topic.Producer]
 	// created is closed when the attempt to attach has ended.
@@ -89,6 +91,9 @@ func (p *producer) attach(ctx context.Context, cmd *pulsar.Producer, yield func(
 		return err
 	}
 	t, err := p.conn.openTopic(cmd.Topic, true)
+	if err == nil {
+		p.schemaVersion, err = p.conn.producerSchema(cmd.Topic, p.name, cmd.Schema)
+	}
 	if err == nil && cmd.InitialSubscription != "" {
 		err = t.EnsureSubscription(p.conn.ctx, cmd.InitialSubscription)
 	}
@@ -106,7 +111,7 @@ func (p *producer) attach(ctx context.Context, cmd *pulsar.Producer, yield func(
 
 func (p *producer) confirm(requestID uint64) {
 	attached := p.attached.Load()
-	p.conn.send(&pulsar.ProducerSuccess{RequestID: requestID, Name: p.name, LastSequenceID: attached.LastSequence(), TopicEpoch: attached.Epoch()})
+	p.conn.send(&pulsar.ProducerSuccess{RequestID: requestID, Name: p.name, SchemaVersion: p.schemaVersion, LastSequenceID: attached.LastSequence(), TopicEpoch: attached.Epoch()})
 }
 
 // publish takes over the frame's reservation.

@@ -76,6 +76,9 @@ func (c *consumer) attach(cmd *pulsar.Subscribe) (*topic.Consumer, error) {
 		return nil, err
 	}
 	t, err := c.conn.openTopic(cmd.Topic, !cmd.NoAutoCreate)
+	if err == nil {
+		err = c.conn.checkConsumerSchema(t, cmd)
+	}
 	if err != nil {
 		return nil, err
 	}
