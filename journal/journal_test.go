@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -181,6 +182,7 @@ func BenchmarkAppend(b *testing.B) {
 				fsys := realDisk(b, backend)
 				j := mustOpen(b, fsys, b.TempDir(), Options{})
 				record, slots := make([]byte, load.recordBytes), make(window, load.inFlight)
+				_, _ = rand.NewChaCha8([32]byte{}).Read(record) // A device may treat zeros specially.
 				b.SetBytes(int64(len(record)))
 				b.ReportAllocs()
 				for i := 0; b.Loop(); i++ {

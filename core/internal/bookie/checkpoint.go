@@ -217,6 +217,7 @@ func openShard(b *Bookie, dir string, fresh bool) (s *shard, err error) {
 		}
 	}
 	storeConfig := entrylog.Config{FS: config.FS, Dir: dir, LogBytes: config.EntryLogBytes, Cache: b.readCache}
+	storeConfig.Pace = func(bytes int) { s.pace.wait(b.ctx, bytes, s.flushDue) }
 	s.store, err = entrylog.Open(storeConfig, s.saved.logs, func(id int64) bool { return s.ledgers[id] != nil })
 	return s, err
 }

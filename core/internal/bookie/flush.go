@@ -3,6 +3,7 @@ package bookie
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/streamrig/streamrig/core/internal/entrylog"
 )
@@ -78,6 +79,7 @@ func (s *shard) takeFresh() {
 		l.fresh, l.flushing = l.flushing, l.fresh
 	}
 	s.flushedBytes, s.freshBytes = s.freshBytes, 0
+	s.pace.begin(time.Now(), s.flushedBytes, s.flushedBytes > s.limitBytes/3)
 }
 
 // liveGroups lets go of the entries of deleted ledgers, which must not reach the store after it has dropped them.

@@ -40,6 +40,7 @@ type shard struct {
 	flushed      []*ledger
 	flushedBytes int64
 	flushErr     error
+	pace         flushPace
 
 	mu      sync.Mutex
 	ledgers map[int64]*ledger

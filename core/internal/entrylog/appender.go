@@ -22,6 +22,7 @@ type appender struct {
 	free    chan []byte
 	writing sync.WaitGroup
 	failure atomic.Pointer[error]
+	pace    func(bytes int)
 
 	logID   int64
 	file    disk.File
@@ -86,8 +87,10 @@ func (a *appender) write(p []byte) {
 		}
 		n := min(len(p), cap(a.filling)-len(a.filling))
 		a.filling, a.offset, p = append(a.filling, p[:n]...), a.offset+int64(n), p[n:]
-		if len(a.filling) == cap(a.filling) {
-			a.submit()
+		if size := len(a.filling); size == cap(a.filling) {
+			if a.submit(); a.pace != nil {
+				a.pace(size)
+			}
 		}
 	}
 }

@@ -31,6 +31,8 @@ type Config struct {
 	// LogBytes is the size at which a log is full.
 	LogBytes int64
 	Cache    *Cache
+	// Pace, if set, is called within Write after each full buffer has been started on its way.
+	Pace func(bytes int)
 }
 
 // LogInfo is the durable extent of a log. The owner of a Store keeps the list
@@ -160,6 +162,7 @@ func (s *Store) startLog() error {
 	}
 	if s.appender == nil {
 		s.appender = newAppender(s.config.LogBytes)
+		s.appender.pace = s.config.Pace
 	}
 	s.active = &logFile{id: s.nextID, file: file, runs: map[int64]runList{}, born: time.Now()}
 	s.nextID++
