@@ -15,6 +15,7 @@ import (
 
 // connect picks the driver for a target that is running.
 func connect(ctx context.Context, t spec.Target, client string, options driver.Options) (driver.Driver, error) {
+	options.Access = t.Access
 	switch {
 	case t.Scheme == spec.Bookie:
 		return ledgers.New(ctx, strings.Split(t.Addr, ","), options)

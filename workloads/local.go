@@ -58,7 +58,7 @@ func (t *trial) measureLocal(ctx context.Context, nodes *launch.Cluster, fail fu
 	if !isLocal(t.Case) { // The nodes are all workers.
 		return t.runRemote(ctx)
 	}
-	seen := observer{info: nodes.Info(ctx), meter: nodes.NewMeter(), adminURLs: nodes.AdminURLs()}
+	seen := observer{info: nodes.Info(ctx), meter: nodes.NewMeter(), adminURLs: nodes.AdminURLs(), access: nodes.Access()}
 	config := t.engineConfig(ctx, &seen)
 	config.KeepTopics = true
 	config.Evict = nodes.Evict
@@ -85,11 +85,12 @@ func (t *trial) measureLocal(ctx context.Context, nodes *launch.Cluster, fail fu
 // anyOf is a target that clients can reach through whichever broker is up.
 func anyOf(brokers []spec.Target) spec.Target {
 	var addrs, adminURLs []string
-	scheme := spec.Pulsar
+	target := spec.Target{Scheme: spec.Pulsar}
 	for _, b := range brokers {
-		scheme, addrs, adminURLs = b.Scheme, append(addrs, b.Addr), append(adminURLs, b.AdminURL)
+		target, addrs, adminURLs = b, append(addrs, b.Addr), append(adminURLs, b.AdminURL)
 	}
-	return spec.Target{Scheme: scheme, Addr: strings.Join(addrs, ","), AdminURL: strings.Join(adminURLs, ",")}
+	target.Addr, target.AdminURL = strings.Join(addrs, ","), strings.Join(adminURLs, ",")
+	return target
 }
 
 func saveLog(run *results.Run, path, text string) {

@@ -32,6 +32,8 @@ type LoadOptions struct {
 	// Workers are the addresses of running workers, which take WorkerToken.
 	Workers     []string
 	WorkerToken string
+	// WorkerCAFile, if set, has them reached by TLS, and verifies them.
+	WorkerCAFile string
 	// Set holds KEY=VALUE to override a key, or KEY=A,B to make it an axis.
 	Set []string
 	// Duration and Warmup, such as "10s", override those of every workload.
@@ -104,6 +106,9 @@ func (o LoadOptions) targets() ([]spec.Target, error) {
 		t, err := parse(text)
 		if err != nil {
 			return nil, err
+		}
+		if err := t.Access.Check(); err != nil {
+			return nil, fmt.Errorf("target %s: %w", t.Label(), err)
 		}
 		taken := func(other spec.Target) bool { return other.Label() == t.Label() }
 		if len(o.Drivers) > 0 && slices.ContainsFunc(targets, taken) {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/internal/profiling"
 	"github.com/streamrig/streamrig/results"
 	"github.com/streamrig/streamrig/workloads/internal/spec"
@@ -42,19 +43,27 @@ type processProfiles struct {
 	err  error
 }
 
-func (p *profiler) start(ctx context.Context, adminURLs map[string]string) {
+// profiled is where a process gives its profiles.
+type profiled struct {
+	url    string
+	access access.Access
+}
+
+func (p *profiler) start(ctx context.Context, servers map[string]profiled) {
 	if p == nil {
 		return
 	}
 	// An interrupted run keeps the profiles of what it measured.
 	ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	p.ended = make(chan struct{})
-	for _, name := range slices.Sorted(maps.Keys(adminURLs)) {
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		s := &processProfiles{name: name}
 		p.servers = append(p.servers, s)
-		p.fetch.Go(func() { s.set, s.err = profiling.Fetch(ctx, adminURLs[name], p.ended) })
+		p.fetch.Go(func() {
+			s.set, s.err = profiling.Fetch(ctx, servers[name].access.DirectClient(), servers[name].url, p.ended)
+		})
 	}
-	if len(adminURLs) == 0 {
+	if len(servers) == 0 {
 		p.servers = []*processProfiles{{name: "server", err: errors.New("only a streamrig server gives one")}}
 	}
 	p.generator = processProfiles{name: "generator"}

@@ -11,6 +11,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/streamrig/streamrig/internal/access"
+	"github.com/streamrig/streamrig/internal/tlsfiles"
 	"github.com/streamrig/streamrig/results"
 	"github.com/streamrig/streamrig/workloads/internal/launch"
 	"github.com/streamrig/streamrig/workloads/internal/limit"
@@ -60,13 +62,19 @@ func (o LoadOptions) workers() ([]launch.Worker, error) {
 	if len(o.Workers) > maxWorkers {
 		return nil, fmt.Errorf("--worker: there are %d, and the limit is %d", len(o.Workers), maxWorkers)
 	}
+	reach := access.Access{TLS: o.WorkerCAFile != "", Files: tlsfiles.Client{CAFile: o.WorkerCAFile}}
+	if err := reach.Check(); err != nil {
+		return nil, fmt.Errorf("--worker-ca: %w", err)
+	} else if reach.TLS && len(o.Workers) == 0 {
+		return nil, errors.New("--worker-ca is of no use without --worker")
+	}
 	var list []launch.Worker
 	for _, text := range o.Workers {
 		addr, err := spec.WorkerAddr(text)
 		if err != nil {
 			return nil, fmt.Errorf("--worker: %w", err)
 		}
-		w := launch.Worker{Name: spec.NodeName(spec.Worker, len(list)+1), Addr: addr, Token: o.WorkerToken}
+		w := launch.Worker{Name: spec.NodeName(spec.Worker, len(list)+1), Addr: addr, Token: o.WorkerToken, Access: reach}
 		if slices.ContainsFunc(list, func(other launch.Worker) bool { return other.Addr == addr }) {
 			return nil, fmt.Errorf("--worker: %s is given twice", addr)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/results"
 	"github.com/streamrig/streamrig/workloads/internal/driver"
 	"github.com/streamrig/streamrig/workloads/internal/engine"
@@ -61,15 +62,15 @@ func (t *trial) run(ctx context.Context) results.Run {
 }
 
 func (t *trial) runRemote(ctx context.Context) (results.Run, error) {
-	var seen observer
+	seen := observer{access: t.Target.Access}
 	// Asking beside the engine's own setup keeps a silent admin port from delaying a failure.
 	var asked sync.WaitGroup
 	askCtx, stopAsking := context.WithCancel(ctx)
 	asked.Go(func() {
-		if seen.info = launch.ReadInfo(askCtx, t.Target.AdminURL); seen.info != nil {
+		if seen.info = launch.ReadInfo(askCtx, t.Target.AdminURL, t.Target.Access); seen.info != nil {
 			seen.adminURLs = map[string]string{"server": t.Target.AdminURL}
 		}
-		seen.meter = launch.NewMeter(askCtx, t.Target.PID, t.Target.AdminURL)
+		seen.meter = launch.NewMeter(askCtx, t.Target.PID, t.Target.AdminURL, t.Target.Access)
 		if t.nodes != nil {
 			t.nodes.AddHosts(seen.meter)
 		}
@@ -101,6 +102,7 @@ type observer struct {
 	meter *launch.Meter
 	// adminURLs are those of the streamrig nodes to profile, by name.
 	adminURLs map[string]string
+	access    access.Access
 }
 
 // engineConfig is all but the driver. seen need not be filled in until the traffic starts.
@@ -113,7 +115,7 @@ func (t *trial) engineConfig(ctx context.Context, seen *observer) engine.Config 
 		DeviceReadBytes: func() *int64 { return seen.meter.DeviceReadBytes() },
 		WindowStart: func() {
 			seen.meter.Start()
-			t.profiler.start(ctx, t.withWorkers(seen.adminURLs))
+			t.profiler.start(ctx, t.withWorkers(seen))
 		},
 		WindowEnd: func() {
 			seen.meter.Stop()

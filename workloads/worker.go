@@ -2,9 +2,9 @@ package workloads
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
-	"maps"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,8 +23,9 @@ func CheckToken(token string) error { return worker.CheckToken(token) }
 
 // StartWorker generates load for any benchmark that has the token, one at a
 // time, until it is closed. It returns the address on which it listens.
-func StartWorker(addr, token string) (_ io.Closer, listening string, err error) {
-	server, err := worker.Start(addr, token, connect)
+// With a TLS configuration, which may be nil, it takes no plain connection.
+func StartWorker(addr, token string, config *tls.Config) (_ io.Closer, listening string, err error) {
+	server, err := worker.Start(addr, token, config, connect)
 	if err != nil {
 		return nil, "", err
 	}
@@ -43,7 +44,7 @@ func (t *trial) generate(ctx context.Context, target spec.Target, config engine.
 	group, dialCtx := errgroup.WithContext(ctx)
 	for i, w := range t.workers {
 		group.Go(func() (err error) {
-			clients[i], err = worker.Dial(dialCtx, w.Name, w.Addr, w.Token, target)
+			clients[i], err = worker.Dial(dialCtx, w.Name, w.Addr, w.Token, w.Access, target)
 			return err
 		})
 	}
@@ -60,11 +61,13 @@ func (t *trial) generate(ctx context.Context, target spec.Target, config engine.
 }
 
 // withWorkers adds the workers to the servers that are to be profiled.
-func (t *trial) withWorkers(adminURLs map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, adminURLs)
+func (t *trial) withWorkers(seen *observer) map[string]profiled {
+	all := map[string]profiled{}
+	for name, url := range seen.adminURLs {
+		all[name] = profiled{url, seen.access}
+	}
 	for _, c := range t.clients {
-		all[c.Name()] = c.AdminURL()
+		all[c.Name()] = profiled{c.AdminURL(), c.Access()}
 	}
 	return all
 }

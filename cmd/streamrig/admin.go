@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/internal/printable"
 )
 
@@ -26,7 +27,10 @@ const (
 )
 
 // adminClient talks to the admin API of streamrig or of Apache Pulsar.
-type adminClient struct{ url string }
+type adminClient struct {
+	url         string
+	credentials accessFlags
+}
 
 // adminRequest is what a command asks of it.
 type adminRequest struct {
@@ -39,6 +43,7 @@ func adminCommand() *cobra.Command {
 	cmd := adminGroup("admin", "Manage a broker with pulsar-admin's commands, or send and receive a few messages",
 		a.brokers(), a.clusters(), a.tenants(), a.namespaces(), a.topics(), a.produce(), a.consume())
 	cmd.PersistentFlags().StringVar(&a.url, "admin-url", "http://127.0.0.1:8080", "`URL` of any broker's admin API")
+	a.credentials.register(cmd.PersistentFlags())
 	return cmd
 }
 
@@ -152,15 +157,20 @@ type adminRefusal struct {
 func (r adminRefusal) Error() string { return fmt.Sprintf("%s (HTTP %d)", r.Reason, r.status) }
 
 func (a *adminClient) do(ctx context.Context, r adminRequest) (http.Header, []byte, error) {
-	if base, err := url.Parse(a.url); err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
-		return nil, nil, badInput(fmt.Errorf("--admin-url %q is not http://HOST:PORT", a.url))
+	if base, err := url.Parse(a.url); err != nil || base.Host == "" || base.User != nil || base.Scheme != "http" && base.Scheme != "https" {
+		return nil, nil, badInput(fmt.Errorf("--admin-url %q is not http://HOST:PORT or https://HOST:PORT", access.Hide(a.url)))
 	}
 	request, err := http.NewRequestWithContext(ctx, r.method, strings.TrimSuffix(a.url, "/")+r.path, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, nil, badInput(err)
 	}
 	request.Header.Set("Content-Type", "application/json")
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: adminTimeout}
+	credentials, err := a.credentials.access()
+	if err != nil {
+		return nil, nil, err
+	}
+	client := credentials.Client(0)
+	client.Timeout = adminTimeout
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, nil, fmt.Errorf("no answer from the broker at %s: %w", a.url, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
+	"github.com/streamrig/streamrig/internal/access/stockpulsar"
 	"github.com/streamrig/streamrig/internal/printable"
 )
 
@@ -29,7 +30,7 @@ func (a *adminClient) dial(ctx context.Context, serviceURL, topic string) (pulsa
 	if err != nil {
 		return nil, badInput(err)
 	}
-	owner := struct{ BrokerURL string }{serviceURL}
+	owner := struct{ BrokerURL, BrokerURLTLS string }{BrokerURL: serviceURL}
 	if serviceURL == "" {
 		_, body, err := a.do(ctx, adminRequest{method: http.MethodGet, path: lookupPath(path)})
 		if err == nil {
@@ -39,10 +40,20 @@ func (a *adminClient) dial(ctx context.Context, serviceURL, topic string) (pulsa
 			return nil, err
 		}
 	}
-	client, err := pulsar.NewClient(pulsar.ClientOptions{
+	credentials, err := a.credentials.access()
+	if err != nil {
+		return nil, err
+	}
+	if serviceURL == "" && (owner.BrokerURL == "" || strings.HasPrefix(a.url, "https:")) {
+		owner.BrokerURL = owner.BrokerURLTLS
+	}
+	credentials.TLS = strings.HasPrefix(owner.BrokerURL, "pulsar+ssl:")
+	options := pulsar.ClientOptions{
 		URL: owner.BrokerURL, ConnectionTimeout: clientTimeout, OperationTimeout: clientTimeout,
 		Logger: pulsarlog.DefaultNopLogger(), MetricsRegisterer: prometheus.NewRegistry(),
-	})
+	}
+	stockpulsar.Apply(credentials, &options)
+	client, err := pulsar.NewClient(options)
 	if err != nil {
 		return nil, badInput(fmt.Errorf("broker URL %q: %w", owner.BrokerURL, err))
 	}

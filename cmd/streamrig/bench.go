@@ -38,10 +38,11 @@ With none, the headline comparison runs on a server that is started for it.`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.load.Targets, "target", nil, "`TARGET`: local (the default), pulsar://HOST:PORT?admin=URL, kafka://HOST:PORT or bookie://HOST:PORT; repeatable")
+	flags.StringArrayVar(&f.load.Targets, "target", nil, "`TARGET`: local (the default), pulsar://HOST:PORT?admin=URL, kafka://HOST:PORT or bookie://HOST:PORT, each also with +ssl; repeatable")
 	flags.StringArrayVar(&f.load.Drivers, "driver", nil, "OpenMessaging driver `FILE`, in place of --target; repeatable")
 	flags.StringArrayVar(&f.load.Rigs, "rig", nil, "`FILE` of hosts, nodes and disks to start, in place of --target; repeatable")
 	flags.StringArrayVar(&f.load.Workers, "worker", nil, "`HOST:PORT` of a running worker, to generate the load there; repeatable")
+	flags.StringVar(&f.load.WorkerCAFile, "worker-ca", "", "PEM `FILE` with the authorities that sign the workers, which are then reached by TLS")
 	registerTokenFile(cmd, &f.tokenFile)
 	flags.StringArrayVar(&f.load.Set, "set", nil, "override a workload key as `KEY=VALUE`; KEY=A,B makes it an axis of the matrix")
 	flags.StringVar(&f.load.Duration, "duration", "", "`TIME` to measure, such as 10s")

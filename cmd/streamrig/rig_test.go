@@ -120,7 +120,7 @@ func TestARigThatCannotStartSaysWhy(t *testing.T) {
 
 func TestWorkersThatWereStartedByHand(t *testing.T) {
 	const token = "a token for the tests"
-	worker, addr, err := workloads.StartWorker("127.0.0.1:0", token)
+	worker, addr, err := workloads.StartWorker("127.0.0.1:0", token, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

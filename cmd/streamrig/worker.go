@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streamrig/streamrig/core"
+	"github.com/streamrig/streamrig/internal/tlsfiles"
 	"github.com/streamrig/streamrig/workloads"
 )
 
@@ -18,6 +20,7 @@ func workerCommand() *cobra.Command {
 	var (
 		common          serverFlags
 		addr, tokenFile string
+		files           tlsfiles.Server
 	)
 	cmd := &cobra.Command{
 		Use:   "worker",
@@ -34,12 +37,20 @@ func workerCommand() *cobra.Command {
 			if err := workloads.CheckToken(token); err != nil {
 				return badInput(fmt.Errorf("%w; set %s, or give --token-file", err, workloads.TokenVariable))
 			}
-			return common.serve(cmd, func(core.Storage) (io.Closer, string, error) { return workloads.StartWorker(addr, token) })
+			var config *tls.Config
+			if files != (tlsfiles.Server{}) {
+				if config, err = files.Config(); err != nil {
+					return badInput(err)
+				}
+			}
+			return common.serve(cmd, func(core.Storage) (io.Closer, string, error) { return workloads.StartWorker(addr, token, config) })
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&addr, "addr", "127.0.0.1:7650", "`address` for the benchmark; port 0 picks a free one")
 	flags.BoolVar(&common.exitWithStdin, "exit-with-stdin", false, "stop when standard input closes, so as not to outlive the parent process")
+	flags.StringVar(&files.CertFile, "tls-cert", "", "PEM `file` with this worker's certificate, which turns TLS on; the benchmark then needs --worker-ca")
+	flags.StringVar(&files.KeyFile, "tls-key", "", "PEM `file` with the certificate's key")
 	registerTokenFile(cmd, &tokenFile)
 	return cmd
 }

@@ -132,7 +132,7 @@ func (c *connection) exchange(ctx context.Context) error {
 	case <-time.After(time.Until(c.dialAt)):
 	case <-ctx.Done():
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", c.client.addr)
+	socket, err := c.client.options.Dialer.DialContext(ctx, "tcp", c.client.addr)
 	if err != nil {
 		return err
 	}

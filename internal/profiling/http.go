@@ -37,14 +37,8 @@ func Serve(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(set) // It fails only when the client has gone.
 }
 
-// client talks to the named server alone: no proxy, no redirect.
-var client = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
-
 // Fetch profiles the server at adminURL from now until end is closed.
-func Fetch(ctx context.Context, adminURL string, end <-chan struct{}) (Set, error) {
+func Fetch(ctx context.Context, client *http.Client, adminURL string, end <-chan struct{}) (Set, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, adminURL+Route, openUntil{end, ctx.Done()})

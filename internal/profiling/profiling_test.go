@@ -88,13 +88,13 @@ func TestFetchAndAClientThatLeaves(t *testing.T) {
 	ctx, leave := context.WithCancel(t.Context())
 	left := make(chan error)
 	go func() {
-		_, err := Fetch(ctx, server.URL, nil)
+		_, err := Fetch(ctx, server.Client(), server.URL, nil)
 		left <- err
 	}()
 	for runtime.SetMutexProfileFraction(-1) == 0 {
 		time.Sleep(time.Millisecond)
 	}
-	if _, err := Fetch(t.Context(), server.URL, nil); err == nil || !strings.Contains(err.Error(), ErrBusy.Error()) {
+	if _, err := Fetch(t.Context(), server.Client(), server.URL, nil); err == nil || !strings.Contains(err.Error(), ErrBusy.Error()) {
 		t.Errorf("a second client: %v", err)
 	}
 	leave()
@@ -106,7 +106,7 @@ func TestFetchAndAClientThatLeaves(t *testing.T) {
 
 	end := make(chan struct{})
 	close(end)
-	set, err := Fetch(t.Context(), server.URL, end)
+	set, err := Fetch(t.Context(), server.Client(), server.URL, end)
 	for _, kind := range Kinds {
 		if _, summaryErr := Summarize(kind, set[kind]); err != nil || summaryErr != nil {
 			t.Errorf("%s: %v, %v", kind, err, summaryErr)

@@ -6,6 +6,8 @@ package driver
 import (
 	"context"
 	"time"
+
+	"github.com/streamrig/streamrig/internal/access"
 )
 
 // Driver is a connection to one target, for one run.
@@ -48,6 +50,8 @@ type Options struct {
 	// Retention, if set, has a Kafka driver delete what all its subscriptions
 	// acknowledged that long ago. The driver must then be the only one with any.
 	Retention *time.Duration
+	// Access is how the target is reached.
+	Access access.Access
 	// Namespace, if set, is the one in which another driver has made the run's topics.
 	Namespace string
 	// Failed is called when the driver can go on no longer, with the cause and the address.

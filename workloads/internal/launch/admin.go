@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/results"
 )
 
@@ -21,24 +22,18 @@ const (
 	maxReasonBytes = 300
 )
 
-// adminClient talks to the named server alone: no proxy, no redirect.
-var adminClient = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+func get(ctx context.Context, a access.Access, url string, timeout time.Duration) ([]byte, error) {
+	return call(ctx, a, http.MethodGet, url, timeout)
 }
 
-func get(ctx context.Context, url string, timeout time.Duration) ([]byte, error) {
-	return call(ctx, http.MethodGet, url, timeout)
-}
-
-func call(ctx context.Context, method, url string, timeout time.Duration) ([]byte, error) {
+func call(ctx context.Context, a access.Access, method, url string, timeout time.Duration) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, url, nil)
 	if err != nil {
 		return nil, err
 	}
-	response, err := adminClient.Do(request)
+	response, err := a.DirectClient().Do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -53,17 +48,18 @@ func call(ctx context.Context, method, url string, timeout time.Duration) ([]byt
 // Info is what a streamrig server says of itself.
 type Info struct {
 	results.Server
-	Fsync     bool   `json:"fsync"`
-	KafkaAddr string `json:"kafkaAddr"`
+	Fsync        bool   `json:"fsync"`
+	KafkaAddr    string `json:"kafkaAddr"`
+	KafkaTLSAddr string `json:"kafkaTlsAddr"`
 }
 
 // ReadInfo returns nil if adminURL is empty or not that of a streamrig server.
-func ReadInfo(ctx context.Context, adminURL string) *Info {
+func ReadInfo(ctx context.Context, adminURL string, a access.Access) *Info {
 	if adminURL == "" {
 		return nil
 	}
 	var info Info
-	body, err := get(ctx, adminURL+"/streamrig/v1/info", adminTimeout)
+	body, err := get(ctx, a, adminURL+"/streamrig/v1/info", adminTimeout)
 	if err != nil || json.Unmarshal(body, &info) != nil || info.Layout == "" && info.IO == "" {
 		return nil
 	}

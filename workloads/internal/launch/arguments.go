@@ -27,7 +27,10 @@ type endpoint struct {
 	kafkaAddr string
 }
 
-func (e endpoint) httpAddr() string { return strings.TrimPrefix(e.adminURL, "http://") }
+func (e endpoint) httpAddr() string {
+	_, addr, _ := strings.Cut(e.adminURL, "://")
+	return addr
+}
 
 // parseEndpoint reads the line that a node prints when it is ready.
 func parseEndpoint(role, line string) (endpoint, error) {

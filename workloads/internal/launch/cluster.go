@@ -3,10 +3,12 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -14,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/workloads/internal/spec"
 )
 
@@ -28,6 +31,7 @@ const (
 type Cluster struct {
 	settings *spec.Settings
 	site     site
+	secrets  secrets
 	log      tail
 
 	// failed ends when a node dies unasked, with that as its cause.
@@ -46,6 +50,7 @@ type Cluster struct {
 type node struct {
 	name, role string
 	machine    machine
+	access     access.Access
 
 	endpoint
 	life *life
@@ -103,7 +108,10 @@ func Start(ctx context.Context, executable, parent string, settings *spec.Settin
 		return nil, err
 	}
 	c := newCluster(settings, &localSite{thisMachine: thisMachine{executable, data.serverPath()}, data: data})
-	if err := c.startAll(ctx); err != nil {
+	if c.secrets, err = newSecrets(filepath.Join(data.path, "secrets"), settings.Security); err == nil {
+		err = c.startAll(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
@@ -142,7 +150,7 @@ func (c *Cluster) startTier(ctx context.Context, role string, count int) error {
 func (c *Cluster) newNode(role string) *node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n := &node{name: role, role: role, release: func() {}}
+	n := &node{name: role, role: role, access: c.Access(), release: func() {}}
 	if role != spec.Standalone && role != spec.Metadata {
 		number := 1
 		for _, other := range c.nodes {
@@ -196,12 +204,12 @@ func (c *Cluster) spawn(n *node) (l *life, err error) {
 	}
 	n.release()
 	l = &life{log: tail{limit: nodeLogBytes}, generates: n.role == spec.Worker}
-	l.process, err = n.machine.start(arguments(c.settings, n, c.nodes[0].addr), io.MultiWriter(&l.log, &labelled{name: n.name, shared: &c.log}))
+	l.process, err = n.machine.start(c.secrets.apply(arguments(c.settings, n, c.nodes[0].addr)), io.MultiWriter(&l.log, &labelled{name: n.name, shared: &c.log}))
 	if err != nil {
 		return nil, err
 	}
 	l.probe = newProbe(l.process)
-	l.node = n.name
+	l.node, l.access = n.name, n.access
 	n.life, c.lives = l, append(c.lives, l)
 	return l, nil
 }
@@ -224,8 +232,8 @@ func awaitReady(ctx context.Context, n *node, l *life) (endpoint, error) {
 }
 
 func readKafkaAddr(ctx context.Context, n *node, adminURL string) (string, error) {
-	if info := ReadInfo(ctx, adminURL); info != nil && info.KafkaAddr != "" {
-		return info.KafkaAddr, nil
+	if info := ReadInfo(ctx, adminURL, n.access); info != nil && info.KafkaAddr+info.KafkaTLSAddr != "" {
+		return cmp.Or(info.KafkaTLSAddr, info.KafkaAddr), nil
 	}
 	return "", fmt.Errorf("%s does not say where it serves Kafka's protocol", n.title())
 }
@@ -247,7 +255,7 @@ func (c *Cluster) live(roles ...string) []node {
 func (c *Cluster) Brokers() []spec.Target {
 	var list []spec.Target
 	for _, n := range c.live(spec.Standalone, spec.Broker) {
-		target := spec.Target{Scheme: spec.Pulsar, Addr: n.addr, AdminURL: n.adminURL}
+		target := spec.Target{Scheme: spec.Pulsar, Addr: n.addr, AdminURL: n.adminURL, Access: n.access}
 		if n.kafkaAddr != "" {
 			target.Scheme, target.Addr = spec.Kafka, n.kafkaAddr
 		}

@@ -43,7 +43,7 @@ func ask[T any](ctx context.Context, brokers []node, method, path string, timeou
 	err = errNoBroker
 	for _, n := range brokers {
 		var body []byte
-		if body, err = call(ctx, method, n.adminURL+"/streamrig/v1/"+path, timeout); err == nil {
+		if body, err = call(ctx, n.access, method, n.adminURL+"/streamrig/v1/"+path, timeout); err == nil {
 			return answer, json.Unmarshal(body, &answer)
 		}
 	}
@@ -147,7 +147,7 @@ func (c *Cluster) Info(ctx context.Context) *Info {
 	if len(brokers) == 0 {
 		return nil
 	}
-	info := ReadInfo(ctx, brokers[0].AdminURL)
+	info := ReadInfo(ctx, brokers[0].AdminURL, brokers[0].Access)
 	if disks, err := ask[Info](ctx, c.live(spec.Bookie), http.MethodGet, "info", adminTimeout); info != nil && err == nil {
 		info.IO, info.DirectIO, info.Fsync = disks.IO, disks.DirectIO, disks.Fsync
 	}

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/results"
 	"github.com/streamrig/streamrig/workloads/internal/spec"
 )
@@ -148,7 +149,7 @@ func TestMeter(t *testing.T) {
 	}))
 	defer server.Close()
 	measure := func(pid int, url string) (cost results.Cost) {
-		m := NewMeter(t.Context(), pid, url)
+		m := NewMeter(t.Context(), pid, url, access.Access{})
 		m.Start()
 		m.Stop()
 		m.Record(&cost)

@@ -35,7 +35,7 @@ func (p *probe) simulatedDisks() (disks []simdisk.Counters) {
 	if url == "" || p.simulatesNothing.Load() {
 		return nil
 	}
-	body, err := get(context.Background(), url+"/streamrig/v1/simulated-disks", simulationTimeout)
+	body, err := get(context.Background(), p.access, url+"/streamrig/v1/simulated-disks", simulationTimeout)
 	if err == nil {
 		err = json.Unmarshal(body, &disks)
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/results"
 )
 
@@ -31,7 +32,8 @@ type counters map[string]float64
 type probe struct {
 	source metered
 	// node is its name in a cluster.
-	node string
+	node   string
+	access access.Access
 	// earlierPeakBytes is the peak that a long-lived server reached before this run.
 	earlierPeakBytes uint64
 	simulatesNothing atomic.Bool
@@ -56,7 +58,7 @@ func (p *probe) read(ctx context.Context) counters {
 	p.mu.Unlock()
 	fresh := p.source.usage().counters
 	if url != "" {
-		maps.Copy(fresh, scrape(ctx, url))
+		maps.Copy(fresh, p.scrape(ctx, url))
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -64,8 +66,8 @@ func (p *probe) read(ctx context.Context) counters {
 	return maps.Clone(p.last)
 }
 
-func scrape(ctx context.Context, adminURL string) counters {
-	body, _ := get(ctx, adminURL+"/metrics", adminTimeout) // what cannot be read is absent
+func (p *probe) scrape(ctx context.Context, adminURL string) counters {
+	body, _ := get(ctx, p.access, adminURL+"/metrics", adminTimeout) // what cannot be read is absent
 	return parseCounters(string(body))
 }
 
@@ -106,11 +108,11 @@ func newMeter(probes func() []*probe, diskBytes func() int64) *Meter {
 
 // NewMeter reads a server that someone else started: its process unless id is
 // zero, and the metrics under adminURL if they are streamrig's.
-func NewMeter(ctx context.Context, id int, adminURL string) *Meter {
+func NewMeter(ctx context.Context, id int, adminURL string, a access.Access) *Meter {
 	p := newProbe(pid(id))
-	p.earlierPeakBytes = p.source.usage().peakBytes
+	p.access, p.earlierPeakBytes = a, p.source.usage().peakBytes
 	// Another server is asked only this once, before its CPU counts.
-	if adminURL != "" && len(scrape(ctx, adminURL)) > 0 {
+	if adminURL != "" && len(p.scrape(ctx, adminURL)) > 0 {
 		p.adminURL = adminURL
 	}
 	return newMeter(func() []*probe { return []*probe{p} }, nil)

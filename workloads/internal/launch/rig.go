@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/internal/host"
 	"github.com/streamrig/streamrig/internal/simdisk"
 	"github.com/streamrig/streamrig/workloads/internal/link"
@@ -250,13 +251,16 @@ func (n *rigNode) hold(addrs ...string) (release func()) {
 }
 
 // Worker is a process that generates load.
-type Worker struct{ Name, Addr, Token string }
+type Worker struct {
+	Name, Addr, Token string
+	Access            access.Access
+}
 
 // Workers lists those of the cluster's rig.
 func (c *Cluster) Workers() []Worker {
 	var list []Worker
 	for _, n := range c.live(spec.Worker) {
-		list = append(list, Worker{n.name, n.addr, n.machine.(*rigNode).token})
+		list = append(list, Worker{Name: n.name, Addr: n.addr, Token: n.machine.(*rigNode).token})
 	}
 	return list
 }

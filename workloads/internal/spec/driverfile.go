@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/streamrig/streamrig/internal/access"
 )
 
 // property is one setting of a driver file, named by its path: client.serviceUrl,
@@ -140,7 +142,7 @@ func (f *driverFile) readProperties(block string, e entry) error {
 		}
 		end := strings.IndexAny(line, "=: \t")
 		if end <= 0 || end > maxPropertyBytes || len(f.properties) > maxProperties {
-			return at.errorf(quote(block), "%w", expected(fmt.Sprintf("up to %d lines of NAME=VALUE", maxProperties), line))
+			return at.errorf(quote(block), "%w", expected(fmt.Sprintf("up to %d lines of NAME=VALUE", maxProperties), access.Hide(line)))
 		}
 		f.put(&property{name: block + "." + line[:end], value: strings.TrimLeft(line[end:], "=: \t"), at: at})
 	}
@@ -233,7 +235,9 @@ func (f *driverFile) target(scheme string, addrs *property, name, query string) 
 	if several {
 		f.warn(addrs, "has several addresses; the brokers are found through the first")
 	}
-	first = strings.TrimPrefix(first, "PLAINTEXT://")
+	for _, listener := range []string{"PLAINTEXT://", "SSL://", "SASL_PLAINTEXT://", "SASL_SSL://"} {
+		first = strings.TrimPrefix(first, listener)
+	}
 	if !strings.Contains(first, "://") {
 		first = scheme + "://" + first
 	}

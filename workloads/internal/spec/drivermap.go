@@ -20,9 +20,6 @@ func (f *driverFile) kafkaClient(name string) *property {
 }
 
 func (f *driverFile) mapKafka(redpanda bool) Target {
-	if p := f.kafkaClient("security.protocol"); p != nil && !p.is("PLAINTEXT") {
-		f.lack(p, "TLS and SASL")
-	}
 	if p := f.kafkaClient("transactional.id"); p != nil {
 		f.lack(p, "transactions")
 	}
@@ -39,7 +36,9 @@ func (f *driverFile) mapKafka(redpanda bool) Target {
 	f.agree(f.kafkaClient("enable.idempotence"), "false")
 	f.agree(f.take("consumerConfig.auto.offset.reset"), "earliest")
 	f.mapKafkaDurability(redpanda)
-	return f.target(Kafka, f.kafkaClient("bootstrap.servers"), "commonConfig's bootstrap.servers", "")
+	target := f.target(Kafka, f.kafkaClient("bootstrap.servers"), "commonConfig's bootstrap.servers", "")
+	f.mapKafkaAccess(&target)
+	return target
 }
 
 func (f *driverFile) mapKafkaDurability(redpanda bool) {
@@ -67,9 +66,6 @@ func (f *driverFile) mapKafkaDurability(redpanda bool) {
 }
 
 func (f *driverFile) mapPulsar() Target {
-	if p := f.take("client.authentication.plugin"); p != nil {
-		f.lack(p, "authentication")
-	}
 	if p := f.take("client.topicType"); p != nil {
 		if kind, err := oneOf("persistent", "non_persistent")(p.value); err != nil {
 			f.fail(p, err)
@@ -88,9 +84,7 @@ func (f *driverFile) mapPulsar() Target {
 	}
 	f.set("acks", f.take("client.persistence.ackQuorum"), "")
 	f.agree(f.take("client.persistence.ensembleSize"), copies)
-	for _, name := range []string{"persistence.deduplicationEnabled", "tlsAllowInsecureConnection", "tlsEnableHostnameVerification"} {
-		f.agree(f.take("client."+name), "false")
-	}
+	f.agree(f.take("client.persistence.deduplicationEnabled"), "false")
 	f.mapPulsarProducer("producer.")
 	f.set("subscriptionType", f.take("consumer.subscriptionType"), "")
 	query := ""
@@ -98,7 +92,9 @@ func (f *driverFile) mapPulsar() Target {
 		first, _, _ := strings.Cut(admin.value, ",")
 		query = "?admin=" + first
 	}
-	return f.target(Pulsar, f.take("client.serviceUrl"), "client.serviceUrl", query)
+	target := f.target(Pulsar, f.take("client.serviceUrl"), "client.serviceUrl", query)
+	f.mapPulsarAccess(&target)
+	return target
 }
 
 func (f *driverFile) mapPulsarProducer(prefix string) {

@@ -109,6 +109,7 @@ type Settings struct {
 	Retention     time.Duration
 	RetentionSize int
 	Deduplication bool
+	Security
 	// Disks gives each storage node one simulated disk or two, each with this bandwidth and latency.
 	Disks           string
 	DiskBandwidth   int

@@ -11,22 +11,27 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/streamrig/streamrig/internal/access"
 )
 
 // Local is the scheme of a target that the benchmark starts for itself. The
 // others are Pulsar, Kafka and Bookie.
 const Local = "local"
 
-var defaultPorts = map[string]string{Pulsar: "6650", Kafka: "9092", Bookie: "3181"}
+var defaultPorts = map[string]string{
+	Pulsar: "6650", Kafka: "9092", Bookie: "3181", Pulsar + "+ssl": "6651", Kafka + "+ssl": "9093", Bookie + "+ssl": "3181",
+}
 
 // Target is a system to measure.
 type Target struct {
-	// Text is the target as it was written.
+	// Text is the target as it was written, but for its secrets.
 	Text   string
 	Scheme string
 	// Addr is HOST:PORT. For bookies it may be several, with commas between.
 	Addr     string
 	AdminURL string
+	Access   access.Access
 	// PID is that of the server if it runs on this host, or zero.
 	PID int
 	// DataDir is that server's directory, whose files a backlog run evicts from the page cache.
@@ -52,8 +57,9 @@ func (t Target) Label() string {
 func ParseTarget(text string) (Target, error) {
 	t := Target{Text: strings.TrimSpace(text)}
 	if err := t.parse(); err != nil {
-		return Target{}, fmt.Errorf("target %s: %w", quote(text), err)
+		return Target{}, fmt.Errorf("target %s: %s", quote(access.Hide(text)), access.Hide(err.Error()))
 	}
+	t.Text = access.Hide(t.Text)
 	return t, nil
 }
 
@@ -67,11 +73,9 @@ func (t *Target) parse() error {
 		return t.parseQuery(query)
 	}
 	scheme, hosts, ok := strings.Cut(base, "://")
-	t.Scheme = strings.ToLower(scheme)
-	if strings.HasSuffix(t.Scheme, "+ssl") {
-		return errors.New("TLS is not supported yet")
-	}
-	if !ok || defaultPorts[t.Scheme] == "" {
+	defaultPort := defaultPorts[strings.ToLower(scheme)]
+	t.Scheme, t.Access.TLS = strings.CutSuffix(strings.ToLower(scheme), "+ssl")
+	if !ok || defaultPort == "" {
 		return fmt.Errorf("expected local, pulsar://HOST:PORT?admin=URL, kafka://HOST:PORT or bookie://HOST:PORT%s",
 			Suggest(scheme, []string{Local, Pulsar, Kafka, Bookie}))
 	}
@@ -81,22 +85,24 @@ func (t *Target) parse() error {
 	}
 	for i, addr := range addrs {
 		var err error
-		if addrs[i], err = hostPort(addr, defaultPorts[t.Scheme]); err != nil {
+		if addrs[i], err = hostPort(addr, defaultPort); err != nil {
 			return err
 		}
 	}
 	t.Addr = strings.Join(addrs, ",")
 	// Beside another port there is no telling whose 8080 it is.
-	if host, port, _ := net.SplitHostPort(t.Addr); t.Scheme == Pulsar && port == defaultPorts[Pulsar] {
-		t.AdminURL = "http://" + net.JoinHostPort(host, "8080")
+	if host, port, _ := net.SplitHostPort(t.Addr); t.Scheme == Pulsar && port == defaultPort {
+		if t.AdminURL = "http://" + net.JoinHostPort(host, "8080"); t.Access.TLS {
+			t.AdminURL = "https://" + net.JoinHostPort(host, "8443")
+		}
 	}
-	return t.parseQuery(query)
+	return cmp.Or(t.parseQuery(query), t.checkAccess())
 }
 
 func hostPort(addr, defaultPort string) (string, error) {
 	u, err := url.Parse("//" + addr)
 	if err != nil || u.Host != addr || u.Hostname() == "" || strings.ContainsAny(addr, "&=") {
-		return "", expected("HOST:PORT", addr)
+		return "", expected("HOST:PORT", addr[strings.LastIndexByte(addr, '@')+1:])
 	}
 	port := cmp.Or(u.Port(), defaultPort)
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
@@ -113,6 +119,7 @@ func (t *Target) parseQuery(query string) error {
 	known := []string{"name"}
 	if t.Scheme != Local {
 		known = append(known, "admin", "pid", "data", "fsync")
+		known = append(known, accessParameters(t.Scheme)...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if !slices.Contains(known, name) {
@@ -145,6 +152,8 @@ func (t *Target) setParameter(name, value string) (err error) {
 			return expected("a URL such as http://127.0.0.1:8080", value)
 		}
 		t.AdminURL = strings.TrimRight(value, "/")
+	default:
+		return t.setAccess(name, value)
 	}
 	return err
 }
@@ -164,6 +173,8 @@ func (t Target) refuses(a assignment) string {
 		return "the rig file decides the disks"
 	case t.hidesFiles(a.key):
 		return "the target's address has no data=DIR"
+	case t.Rig != nil && t.Scheme == Local && (a.key.name == "tls" || a.key.name == "tokens") && !a.isOnly(encode(false)):
+		return "a rig's hosts are not given certificates or keys; start those nodes yourself, and name them with --target"
 	case !a.key.appliesTo(t):
 		return "it has no meaning for a " + t.Scheme + ":// target"
 	case a.key.name == "protocol" && t.Scheme != Local && !a.isOnly(encode(t.Scheme)):

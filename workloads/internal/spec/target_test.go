@@ -23,7 +23,7 @@ func TestParseTarget(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"kafak://h": "did you mean kafka?", "h:9092": "expected local", "kafka://": "HOST:PORT", "kafka://h:99999": "port",
-		"kafka://h/topic": "HOST:PORT", "kafka://a,b": "one address", "pulsar+ssl://h": "TLS", "pulsar://h?admn=x": "did you mean admin?",
+		"kafka://h/topic": "HOST:PORT", "kafka://a,b": "one address", "pulsar://h?ca=f": "TLS", "pulsar://h?admn=x": "did you mean admin?",
 		"pulsar://h?admin=h:1": "URL", "kafka://h?pid=x": "pid", "kafka://h?pid=1&pid=2": "twice", "local?pid=1": "unknown parameter",
 	} {
 		_, err := ParseTarget(text)
@@ -108,13 +108,12 @@ func TestRefusedDriverFiles(t *testing.T) {
 	for _, c := range []struct{ text, old, replacement, want string }{
 		{kafkaDriver, "acks=all", "acks=0", "d.yaml:13: producerConfig.acks: not supported"},
 		{kafkaDriver, "acks=all", "transactional.id=1", "transactions"},
-		{kafkaDriver, "acks=all", "security.protocol=SSL", "TLS"},
+		{kafkaDriver, "acks=all", "security.protocol=SASL_SSL", "PLAIN"},
 		{kafkaDriver, "= 10", "= soon", "d.yaml:14: linger"},
 		{kafkaDriver, "bootstrap.", "", "bootstrap.servers is missing"},
 		{kafkaDriver, "x.Kafka", "x.RabbitMq", "a driver for"},
 		{kafkaDriver, "driverClass", "topics", "no driverClass"},
-		{pulsarDriver, "plugin:", "plugin: token", "authentication"},
-		{pulsarDriver, "pulsar://", "pulsar+ssl://", "TLS"},
+		{pulsarDriver, "plugin:", "plugin: athenz", "authentication"},
 	} {
 		_, err := parseDriver("d.yaml", []byte(strings.Replace(c.text, c.old, c.replacement, 1)))
 		wantError(t, err, c.want)

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/internal/version"
 	"github.com/streamrig/streamrig/workloads/internal/engine"
 	"github.com/streamrig/streamrig/workloads/internal/link"
@@ -20,15 +21,22 @@ const maxGreetingBytes = 8 << 10
 // Client is a benchmark's connection to a worker. It implements engine.Worker.
 type Client struct {
 	name, adminURL string
+	access         access.Access
 	target         spec.Target
 	link           *link.Client
 }
 
 // Dial takes a worker for runs on target, until Close.
-func Dial(ctx context.Context, name, addr, token string, target spec.Target) (*Client, error) {
-	conn, err := (&net.Dialer{Timeout: handshakeTimeout}).DialContext(ctx, "tcp", addr)
+func Dial(ctx context.Context, name, addr, token string, a access.Access, target spec.Target) (*Client, error) {
+	dialCtx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	conn, err := a.DialContext(dialCtx, "tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if peer, _ := conn.RemoteAddr().(*net.TCPAddr); !a.TLS && !peer.IP.IsLoopback() && target.Access.TLS && target.Access.HoldsSecret() {
+		_ = conn.Close()
+		return nil, fmt.Errorf("%s would be sent the target's secret without TLS; use --worker-ca, or a token-file that its host has too", name)
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	e := exchange{token: token}
@@ -39,7 +47,11 @@ func Dial(ctx context.Context, name, addr, token string, target spec.Target) (*C
 		}
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return &Client{name: name, adminURL: "http://" + addr + "/" + e.pass(), target: target, link: link.NewClient(conn)}, nil
+	scheme := "http://"
+	if a.TLS {
+		scheme = "https://"
+	}
+	return &Client{name: name, adminURL: scheme + addr + "/" + e.pass(), access: a, target: target, link: link.NewClient(conn)}, nil
 }
 
 func greet(conn net.Conn, e *exchange) error {
@@ -72,9 +84,12 @@ func (c *Client) Name() string { return c.name }
 // AdminURL is where the worker gives its profiles, for as long as this connection lasts.
 func (c *Client) AdminURL() string { return c.adminURL }
 
+// Access is how the worker is reached.
+func (c *Client) Access() access.Access { return c.access }
+
 // Prepare implements engine.Worker.
 func (c *Client) Prepare(ctx context.Context, job engine.Job) error {
-	_, err := link.Call[link.None](ctx, c.link, "Prepare", Assignment{version.String(), c.target.Scheme, c.target.Addr, c.target.AdminURL, job})
+	_, err := link.Call[link.None](ctx, c.link, "Prepare", Assignment{version.String(), c.target.Scheme, c.target.Addr, c.target.AdminURL, c.target.Access, job})
 	return c.blame(err)
 }
 

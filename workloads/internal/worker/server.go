@@ -5,6 +5,7 @@ package worker
 import (
 	"context"
 	"crypto/subtle"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/internal/profiling"
 	"github.com/streamrig/streamrig/internal/version"
 	"github.com/streamrig/streamrig/workloads/internal/driver"
@@ -49,14 +51,17 @@ type Server struct {
 	pass atomic.Pointer[string]
 }
 
-// Start listens on addr.
-func Start(addr, token string, connect Connect) (*Server, error) {
+// Start listens on addr, with TLS unless config is nil.
+func Start(addr, token string, config *tls.Config, connect Connect) (*Server, error) {
 	if err := CheckToken(token); err != nil {
 		return nil, err
 	}
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return nil, err
+	}
+	if config != nil {
+		listener = tls.NewListener(listener, config)
 	}
 	s := &Server{token: token, connect: connect, listener: listener, turn: make(chan struct{}, 1)}
 	s.life, s.end = context.WithCancel(context.Background())
@@ -143,6 +148,7 @@ type session struct {
 type Assignment struct {
 	Version                string
 	Scheme, Addr, AdminURL string
+	Access                 access.Access
 	Job                    engine.Job
 }
 
@@ -151,7 +157,7 @@ func (s *session) Prepare(a Assignment, _ *link.None) error {
 		return fmt.Errorf("it is version %s, and the benchmark is %s", version.String(), a.Version)
 	}
 	s.replace(nil)
-	target := spec.Target{Scheme: a.Scheme, Addr: a.Addr, AdminURL: a.AdminURL}
+	target := spec.Target{Scheme: a.Scheme, Addr: a.Addr, AdminURL: a.AdminURL, Access: a.Access}
 	part, err := engine.NewPart(s.ctx, a.Job, func(ctx context.Context, options driver.Options) (driver.Driver, error) {
 		return s.connect(ctx, target, a.Job.Settings.Client, options)
 	})

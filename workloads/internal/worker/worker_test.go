@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/internal/profiling"
 	"github.com/streamrig/streamrig/workloads/internal/driver"
 	"github.com/streamrig/streamrig/workloads/internal/engine"
@@ -19,7 +20,7 @@ import (
 const token = "a token for the tests"
 
 func start(t *testing.T) *Server {
-	s, err := Start("127.0.0.1:0", token, func(_ context.Context, target spec.Target, _ string, _ driver.Options) (driver.Driver, error) {
+	s, err := Start("127.0.0.1:0", token, nil, func(_ context.Context, target spec.Target, _ string, _ driver.Options) (driver.Driver, error) {
 		return nil, errors.New("no driver for " + target.Addr)
 	})
 	if err != nil {
@@ -30,12 +31,12 @@ func start(t *testing.T) *Server {
 }
 
 func TestOnlyOneBenchmarkWithTheTokenIsServed(t *testing.T) {
-	if _, err := Start("127.0.0.1:0", "short", nil); err == nil {
+	if _, err := Start("127.0.0.1:0", "short", nil, nil); err == nil {
 		t.Error("a worker started with a short token")
 	}
 	s := start(t)
 	dial := func(token string) (*Client, error) {
-		return Dial(t.Context(), "w", s.Addr(), token, spec.Target{Addr: "there"})
+		return Dial(t.Context(), "w", s.Addr(), token, access.Access{}, spec.Target{Addr: "there"})
 	}
 	if _, err := dial(token + "!"); !errors.Is(err, errWrongToken) {
 		t.Errorf("a wrong token: %v", err)
@@ -52,7 +53,7 @@ func TestOnlyOneBenchmarkWithTheTokenIsServed(t *testing.T) {
 	}
 	over := make(chan struct{})
 	close(over)
-	if set, err := profiling.Fetch(t.Context(), first.AdminURL(), over); err != nil || len(set) == 0 {
+	if set, err := profiling.Fetch(t.Context(), first.Access().DirectClient(), first.AdminURL(), over); err != nil || len(set) == 0 {
 		t.Errorf("its own profiles: %v", err)
 	}
 	first.Close()
@@ -62,7 +63,7 @@ func TestOnlyOneBenchmarkWithTheTokenIsServed(t *testing.T) {
 		t.Fatalf("after the first has left: %v", err)
 	}
 	defer next.Close()
-	if _, err := profiling.Fetch(t.Context(), first.AdminURL(), over); err == nil || !strings.Contains(err.Error(), "403") {
+	if _, err := profiling.Fetch(t.Context(), first.Access().DirectClient(), first.AdminURL(), over); err == nil || !strings.Contains(err.Error(), "403") {
 		t.Errorf("profiles with an old pass: %v", err)
 	}
 }
@@ -70,7 +71,7 @@ func TestOnlyOneBenchmarkWithTheTokenIsServed(t *testing.T) {
 func TestAnotherServerIsNotTakenForAWorker(t *testing.T) {
 	other := httptest.NewServer(http.NotFoundHandler())
 	defer other.Close()
-	if _, err := Dial(t.Context(), "w", other.Listener.Addr().String(), token, spec.Target{}); err == nil || !strings.Contains(err.Error(), "not a streamrig worker") {
+	if _, err := Dial(t.Context(), "w", other.Listener.Addr().String(), token, access.Access{}, spec.Target{}); err == nil || !strings.Contains(err.Error(), "not a streamrig worker") {
 		t.Error(err)
 	}
 }

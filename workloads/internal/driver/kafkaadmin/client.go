@@ -6,12 +6,14 @@ package kafkaadmin
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/streamrig/streamrig/protocol/kafka"
@@ -73,12 +75,26 @@ func Dial(ctx context.Context, addr string, options driver.Options) (*Client, er
 
 // ClientOptions point a franz-go client at the cluster, until ctx ends.
 func (c *Client) ClientOptions(ctx context.Context) []kgo.Opt {
-	return []kgo.Opt{
-		kgo.WithContext(ctx), kgo.SeedBrokers(strings.Split(c.addr, ",")...), kgo.ClientID(ClientID), kgo.DialTimeout(ConnectTimeout),
+	options := []kgo.Opt{
+		kgo.WithContext(ctx), kgo.SeedBrokers(strings.Split(c.addr, ",")...), kgo.ClientID(ClientID), kgo.Dialer(c.DialContext),
 		// A topic is used the moment that it exists, so its absence must not be cached for long.
 		kgo.MetadataMinAge(4 * pollInterval),
 		kgo.DisableClientMetrics(),
 	}
+	if c.options.Access.UsesSASL() {
+		options = append(options, kgo.SASL(plain.Plain(func(context.Context) (auth plain.Auth, err error) {
+			auth.User, auth.Pass, err = c.options.Access.Plain()
+			return auth, err
+		})))
+	}
+	return options
+}
+
+// DialContext connects to a broker, with TLS if the target has it.
+func (c *Client) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, ConnectTimeout)
+	defer cancel()
+	return c.options.Access.DialContext(ctx, network, addr)
 }
 
 // Life ends when the Client is closed. Drivers tie their connections to it.
@@ -96,7 +112,7 @@ func (c *Client) Wrap(doing string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("kafka://%s: %s: %w", c.addr, doing, err)
+	return fmt.Errorf("%s://%s: %s: %w", c.options.Access.Scheme("kafka"), c.addr, doing, err)
 }
 
 // Fail reports the first error that the driver cannot go on from, unless it is closed.

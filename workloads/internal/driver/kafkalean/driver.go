@@ -73,13 +73,19 @@ type conn struct {
 
 // dial gives up when ctx ends. The connection is closed when life does.
 func (d *lean) dial(ctx, life context.Context, addr string) (*conn, error) {
-	dialer := net.Dialer{Timeout: kafkaadmin.ConnectTimeout}
-	socket, err := dialer.DialContext(ctx, "tcp", addr)
+	ctx, cancel := context.WithTimeout(ctx, kafkaadmin.ConnectTimeout)
+	defer cancel()
+	socket, err := d.DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, d.Wrap("connect to leader "+addr, err)
 	}
 	context.AfterFunc(life, func() { _ = socket.Close() }) // Its reader reports the end.
-	return &conn{Conn: socket, addr: addr, reader: netio.NewReader(socket, maxResponseBytes)}, nil
+	c := &conn{Conn: socket, addr: addr, reader: netio.NewReader(socket, maxResponseBytes)}
+	if err := c.authenticate(ctx, d.options.Access); err != nil {
+		_ = socket.Close()
+		return nil, d.Wrap("authenticate to leader "+addr, err)
+	}
+	return c, nil
 }
 
 // read decodes the next response, whose bytes are valid until the next read.

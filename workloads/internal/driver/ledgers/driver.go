@@ -55,9 +55,13 @@ func New(ctx context.Context, addrs []string, options driver.Options) (driver.Dr
 	}
 	// Nothing hands out ledger ids here. Random ones keep clear of other runs and of real clusters.
 	d.lastLedger.Store(1<<61 + rand.Int64N(1<<61))
+	dialer, err := options.Access.Dialer()
+	if err != nil {
+		return nil, err
+	}
 	fixed := ledger.FixedBookies{}
 	for _, addr := range addrs {
-		client := bookieclient.New(addr, bookieclient.Options{Timeout: requestTimeout})
+		client := bookieclient.New(addr, bookieclient.Options{Timeout: requestTimeout, Dialer: dialer})
 		d.clients, fixed[addr] = append(d.clients, client), client
 		if err := d.probe(ctx, client); err != nil {
 			return nil, errors.Join(fmt.Errorf("no bookie answers at %s: %w", addr, err), d.Close())

@@ -41,7 +41,7 @@ func Open(ctx context.Context, addr, adminURL string, options driver.Options) (*
 	defer cancel()
 	seeds := strings.Split(addr, ",")
 	session, err := First(probe, len(seeds), func(ctx context.Context, i int) (*Session, error) {
-		session, err := Dial(ctx, seeds[i], "")
+		session, err := Dial(ctx, seeds[i], "", options.Access)
 		if err == nil {
 			_ = session.Conn.Close() // Nothing is left to send.
 		}
@@ -61,7 +61,7 @@ func Open(ctx context.Context, addr, adminURL string, options driver.Options) (*
 	if adminURL == "" || options.Namespace != "" {
 		return a, nil
 	}
-	a.rest = newRESTClient(adminURL, patience(options))
+	a.rest = newRESTClient(adminURL, options.Access, patience(options))
 	if err = a.readInfo(probe); hasStatus(err, http.StatusNotFound) {
 		err = a.createNamespace(ctx)
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/internal/netio"
 	"github.com/streamrig/streamrig/protocol/pulsar"
 )
@@ -21,18 +22,19 @@ type Session struct {
 	Conn            net.Conn
 	Reader          *netio.Reader
 	MaxMessageBytes int
+	access          access.Access
 }
 
 // Dial opens a session with the broker at addr, or through the proxy there
 // with the broker at proxyTo. It gives up within seconds.
-func Dial(ctx context.Context, addr, proxyTo string) (*Session, error) {
+func Dial(ctx context.Context, addr, proxyTo string, a access.Access) (*Session, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	conn, err := a.DialContext(ctx, "tcp", addr)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach pulsar://%s: %w", addr, err)
+		return nil, fmt.Errorf("cannot reach %s://%s: %w", a.Scheme("pulsar"), addr, err)
 	}
-	s := &Session{Conn: conn, Reader: netio.NewReader(conn, maxFrameBytes)}
+	s := &Session{Conn: conn, Reader: netio.NewReader(conn, maxFrameBytes), access: a}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	err = s.handshake(proxyTo)
 	if !stop() {
@@ -40,6 +42,9 @@ func Dial(ctx context.Context, addr, proxyTo string) (*Session, error) {
 	}
 	if err != nil {
 		_ = conn.Close() // The handshake's error says more.
+		if refusal, ok := errors.AsType[pulsar.Failure](err); ok {
+			return nil, fmt.Errorf("%s://%s refused the connection: %w", a.Scheme("pulsar"), addr, refusal)
+		}
 		return nil, fmt.Errorf("%s does not answer as a Pulsar broker: %w", addr, err)
 	}
 	return s, nil
@@ -47,6 +52,10 @@ func Dial(ctx context.Context, addr, proxyTo string) (*Session, error) {
 
 func (s *Session) handshake(proxyTo string) error {
 	hello := &pulsar.Connect{ClientVersion: "streamrig", ProtocolVersion: pulsar.ProtocolVersion, ProxyToBrokerURL: proxyTo}
+	var err error
+	if hello.AuthMethod, hello.AuthData, err = s.Credentials(); err != nil {
+		return err
+	}
 	if _, err := s.Conn.Write(pulsar.Append(nil, hello)); err != nil {
 		return err
 	}
@@ -62,6 +71,18 @@ func (s *Session) handshake(proxyTo string) error {
 	default:
 		return fmt.Errorf("it replied to CONNECT with %v", reply.Type())
 	}
+}
+
+// Credentials are the method and the data by which to authenticate now.
+func (s *Session) Credentials() (method string, data []byte, err error) {
+	text, err := s.access.Token.Token()
+	switch {
+	case text != "":
+		return "token", []byte(text), nil
+	case s.access.TLS && s.access.Files.CertFile != "":
+		return "tls", nil, err
+	}
+	return "", nil, err
 }
 
 // Read returns the next command and its payload, which is valid until the next call.

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/streamrig/streamrig/internal/access"
 )
 
 const (
@@ -24,8 +26,9 @@ type restClient struct {
 	client   *http.Client
 }
 
-func newRESTClient(bases string, patience time.Duration) *restClient {
-	c := &restClient{patience: patience, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32}, Timeout: requestTimeout}}
+func newRESTClient(bases string, a access.Access, patience time.Duration) *restClient {
+	c := &restClient{patience: patience, client: a.Client(32)}
+	c.client.Timeout = requestTimeout
 	for base := range strings.SplitSeq(bases, ",") {
 		c.bases = append(c.bases, strings.TrimSuffix(base, "/"))
 	}

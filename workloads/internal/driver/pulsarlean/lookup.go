@@ -80,9 +80,13 @@ func (c *client) lookupAt(ctx context.Context, addr, topic string) (route, error
 		if reply.Failure != nil {
 			return at, *reply.Failure
 		}
-		broker, plain := strings.CutPrefix(reply.BrokerURL, "pulsar://")
-		if !plain {
-			return at, fmt.Errorf("%w: the lookup gave %q, which is not a pulsar:// address", errBroken, reply.BrokerURL)
+		url, scheme := reply.BrokerURL, c.plan.Access.Scheme("pulsar")+"://"
+		if c.plan.Access.TLS {
+			url = reply.BrokerURLTLS
+		}
+		broker, ok := strings.CutPrefix(url, scheme)
+		if !ok {
+			return at, fmt.Errorf("%w: the lookup gave %q, which is not a %s address", errBroken, url, scheme)
 		}
 		if reply.ProxyThroughServiceURL {
 			at.proxyTo = broker

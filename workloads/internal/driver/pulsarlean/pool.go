@@ -71,7 +71,7 @@ func (c *client) dialFor(key connKey) *dial {
 	go func() {
 		defer close(d.done)
 		var session *pulsaradmin.Session
-		if session, d.err = pulsaradmin.Dial(c.life, key.addr, key.proxyTo); d.err == nil {
+		if session, d.err = pulsaradmin.Dial(c.life, key.addr, key.proxyTo, c.plan.Access); d.err == nil {
 			d.conn = newConn(c.life, key.addr, session)
 		}
 	}()

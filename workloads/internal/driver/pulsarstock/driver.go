@@ -15,6 +15,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar/log"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/streamrig/streamrig/internal/access/stockpulsar"
 	"github.com/streamrig/streamrig/workloads/internal/driver"
 	"github.com/streamrig/streamrig/workloads/internal/driver/batching"
 	"github.com/streamrig/streamrig/workloads/internal/driver/pulsaradmin"
@@ -44,16 +45,17 @@ func New(ctx context.Context, addr, adminURL string, options driver.Options) (dr
 	}
 	c := &client{Admin: admin, addr: addr, plan: plan}
 	for _, side := range []*pulsar.Client{&c.producing, &c.consuming} {
-		*side, err = pulsar.NewClient(pulsar.ClientOptions{
-			URL:                "pulsar://" + addr,
+		stock := pulsar.ClientOptions{
+			URL:                options.Access.Scheme("pulsar") + "://" + addr,
 			ConnectionTimeout:  5 * time.Second,
 			KeepAliveInterval:  keepAlive(options),
 			MemoryLimitBytes:   batching.DefaultBudgetBytes,
 			Logger:             log.DefaultNopLogger(),
 			MetricsCardinality: pulsar.MetricsCardinalityNone,
 			MetricsRegisterer:  prometheus.NewRegistry(),
-		})
-		if err != nil {
+		}
+		stockpulsar.Apply(options.Access, &stock)
+		if *side, err = pulsar.NewClient(stock); err != nil {
 			return nil, errors.Join(fmt.Errorf("pulsar://%s: %w", addr, err), c.Close())
 		}
 	}

@@ -1,0 +1,139 @@
+// Package access is what a client needs to be let in by a server: TLS files, and a token or a password.
+package access
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/streamrig/streamrig/internal/tlsfiles"
+	"github.com/streamrig/streamrig/internal/token"
+)
+
+// Access is how one server or cluster is reached. The zero value is plain and
+// anonymous. Files are read for each connection, and printing it shows no secret.
+type Access struct {
+	// TLS is for the server's own protocol. For HTTP, each URL's scheme decides.
+	TLS   bool
+	Files tlsfiles.Client
+	Token token.Source
+	// User and Password are for SASL/PLAIN, where Token can stand in for the password.
+	User     string
+	Password Secret
+}
+
+// Secret is text that is not printed.
+type Secret string
+
+func (Secret) String() string { return hidden }
+
+// Check reads the files, so that bad ones are found before anything starts.
+func (a Access) Check() error {
+	_, filesErr := a.Files.Dialer()
+	_, tokenErr := a.Token.Token()
+	if err := cmp.Or(filesErr, tokenErr); err != nil {
+		return errors.New(Hide(err.Error()))
+	}
+	return nil
+}
+
+// Scheme is the form that a protocol's scheme takes: pulsar, or pulsar+ssl.
+func (a Access) Scheme(protocol string) string {
+	if a.TLS {
+		return protocol + "+ssl"
+	}
+	return protocol
+}
+
+// Dialer is nil, and so plain, without TLS.
+func (a Access) Dialer() (*tlsfiles.Dialer, error) {
+	if !a.TLS {
+		return nil, nil
+	}
+	return a.Files.Dialer()
+}
+
+// DialContext connects for the server's own protocol.
+func (a Access) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	dialer, err := a.Dialer()
+	if err != nil {
+		return nil, err
+	}
+	return dialer.DialContext(ctx, network, addr)
+}
+
+// Plain gives the user and the password for SASL/PLAIN. Both are empty if there is nothing to send.
+func (a Access) Plain() (user, password string, err error) {
+	if a.Token == "" {
+		return a.User, string(a.Password), nil
+	}
+	text, err := a.Token.Token()
+	return cmp.Or(a.User, "public/default"), "token:" + text, err // as Kafka-on-Pulsar takes them
+}
+
+// UsesSASL reports whether Plain has anything to send.
+func (a Access) UsesSASL() bool { return a.Token != "" || a.Password != "" }
+
+// HoldsSecret reports whether a has a token or a password itself, and not only the name of a file.
+func (a Access) HoldsSecret() bool {
+	return a.Password != "" || a.Token != "" && !strings.HasPrefix(a.Token.String(), "file:")
+}
+
+// Client returns an HTTP client that sends the token, uses no proxy, and keeps that many idle connections.
+func (a Access) Client(idle int) *http.Client {
+	secure := a
+	secure.TLS = true
+	base := &http.Transport{DialTLSContext: secure.DialContext, MaxIdleConnsPerHost: idle, DisableKeepAlives: idle == 0}
+	return &http.Client{Transport: bearer{base, a.Token}}
+}
+
+// DirectClient is a Client that talks to the named server alone, and keeps no connection.
+func (a Access) DirectClient() *http.Client {
+	client := a.Client(0)
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return client
+}
+
+// bearer sends the token on after a redirect, as Pulsar's brokers require, but never out of TLS.
+type bearer struct {
+	*http.Transport
+	token token.Source
+}
+
+func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
+	text, err := b.token.Token()
+	if from := request.Response; from != nil && from.Request.URL.Scheme == "https" && request.URL.Scheme != "https" {
+		err = errors.New("a redirect leads out of TLS")
+	}
+	if err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close()
+		}
+		return nil, err
+	}
+	if text != "" {
+		request = request.Clone(request.Context())
+		request.Header.Set("Authorization", "Bearer "+text)
+	}
+	return b.Transport.RoundTrip(request)
+}
+
+const hidden = "(hidden)"
+
+var (
+	secretParameter = regexp.MustCompile(`(?i)((?:token|password)=)[^&]*`)
+	userInfo        = regexp.MustCompile(`(://)[^/?@\s]*@`)
+	// webToken is the start of any JSON object in base64, with all that follows.
+	webToken = regexp.MustCompile(`\beyJ[\w.=-]*`)
+)
+
+// Hide takes the secrets out of a URL or a message, even those that were put in the wrong place.
+func Hide(text string) string {
+	text = secretParameter.ReplaceAllString(text, "${1}"+hidden)
+	text = userInfo.ReplaceAllString(text, "${1}"+hidden+"@")
+	return webToken.ReplaceAllString(text, hidden)
+}
