@@ -22,6 +22,8 @@ type BookieConfig struct {
 	Membership
 	// Addr, for BookKeeper's V2 protocol, and HTTPAddr default to free ports on loopback.
 	Addr, HTTPAddr string
+	// Auth keeps its HTTP routes to superusers.
+	Auth Auth
 }
 
 // Bookie is a running storage node.
@@ -45,6 +47,9 @@ func StartBookie(ctx context.Context, config BookieConfig) (*Bookie, error) {
 }
 
 func (b *Bookie) start(ctx context.Context, config BookieConfig) error {
+	if err := b.node.loadAuth(config.Auth); err != nil {
+		return err
+	}
 	id, err := b.node.openDataDir(config.Storage, identity{Layout: bookieRole})
 	if err != nil {
 		return err
@@ -67,7 +72,7 @@ func (b *Bookie) start(ctx context.Context, config BookieConfig) error {
 	}
 	b.node.serveHTTP(b.http, admin.Handler(admin.Config{
 		Info: admin.Info{Version: version.String(), Fsync: !config.NoFsync}, Disk: b.node.disk, Simulated: b.node.simulated,
-		Dirs: b.node.dirs, Bookies: b.node.bookies,
+		Dirs: b.node.dirs, Bookies: b.node.bookies, Guard: b.node.guard,
 	}))
 	return nil
 }

@@ -66,7 +66,7 @@ func (b *Broker) start(ctx context.Context, config BrokerConfig) error {
 	if err != nil {
 		return err
 	}
-	routes := &admin.Cluster{Name: config.Name, Roster: c.roster, Placement: logs.Placement}
+	routes := &admin.Cluster{Name: config.Name, Roster: c.roster, Guard: n.guard, Placement: logs.Placement}
 	err = f.open(ctx, config.Service, broker.Config{
 		Meta: c.meta, Logs: logs.store, UsedElsewhere: routes.UsedElsewhere,
 		CheckReplication: replicationCheck(config.Layout, c.roster), FixedCopies: config.Layout == SegmentLayout,

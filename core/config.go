@@ -81,6 +81,8 @@ type Service struct {
 	// MaxUnackedPerConsumer and MaxUnackedPerSubscription pause delivery on Shared and
 	// Key_Shared at that many messages, 50,000 and 200,000 by default. Negative is no limit.
 	MaxUnackedPerConsumer, MaxUnackedPerSubscription int64
+	// Auth is off by default.
+	Auth Auth
 }
 
 // StandaloneConfig describes a standalone. Zero values select the defaults.

@@ -40,6 +40,9 @@ type front struct {
 }
 
 func (f *front) listen(service Service) (err error) {
+	if err := f.node.loadAuth(service.Auth); err != nil {
+		return err
+	}
 	if f.pulsar, err = f.node.listen(service.PulsarAddr); err == nil {
 		f.http, err = f.node.listen(service.HTTPAddr)
 	}
@@ -51,6 +54,9 @@ func (f *front) listen(service Service) (err error) {
 
 // open starts the broker on config's stores. openKafka and serve have to follow, since they arrange the closing.
 func (f *front) open(ctx context.Context, service Service, config broker.Config) (err error) {
+	if err := f.node.followRights(ctx, config.Meta, config.UsedElsewhere != nil); err != nil {
+		return err
+	}
 	config.Cluster, config.CacheBytes = service.Cluster, service.CacheBytes
 	config.Topics = topic.Config{Retention: service.Retention, RetentionBytes: service.RetentionBytes, Dedup: service.Dedup}
 	config.Topics.Unacked = subscription.Limits{PerConsumer: service.MaxUnackedPerConsumer, PerSubscription: service.MaxUnackedPerSubscription}
@@ -64,7 +70,7 @@ func (f *front) open(ctx context.Context, service Service, config broker.Config)
 // serve answers on the ports for Pulsar and HTTP. locate is nil for a standalone.
 func (f *front) serve(service Service, locate func(context.Context, broker.Name) (string, error), routes admin.Config) {
 	server := pulsarserver.Serve(f.pulsar, f.broker, pulsarserver.Config{
-		Version: version.String(), Cluster: service.Cluster, MaxMessageBytes: service.MaxMessageBytes, Locate: locate,
+		Version: version.String(), Cluster: service.Cluster, MaxMessageBytes: service.MaxMessageBytes, Locate: locate, Guard: f.node.guard,
 	})
 	f.node.onClose(server.Close)
 	// The broker closes first, so that clients get the receipts of what it stored.
@@ -83,6 +89,7 @@ func (f *front) serve(service Service, locate func(context.Context, broker.Name)
 	routes.Simulated, routes.Dirs, routes.Bookies = f.node.simulated, f.node.dirs, f.node.bookies
 	routes.Disk, routes.Broker, routes.Connections = f.node.disk, f.broker, server.Connections
 	routes.Tier = f.node.tier
+	routes.Guard = f.node.guard
 	routes.Kafka = &admin.Kafka{Topics: f.topics, Connections: f.kafkaServer.Connections}
 	f.node.serveHTTP(f.http, admin.Handler(routes))
 }

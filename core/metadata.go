@@ -28,6 +28,8 @@ type MetadataConfig struct {
 	Peers map[string]string
 	// Name is this server's in Peers. PeerAddr, where it listens for them, defaults to its address there.
 	Name, PeerAddr string
+	// Auth keeps its HTTP routes to superusers.
+	Auth Auth
 }
 
 func (c *MetadataConfig) resolve() error {
@@ -87,7 +89,7 @@ func StartMetadata(config MetadataConfig) (*Metadata, error) {
 
 func (m *Metadata) start(config MetadataConfig) error {
 	n, storage := m.node, Storage{DataDir: config.DataDir, IO: disk.Fdatasync}
-	if err := storage.resolve(); err != nil {
+	if err := cmp.Or(storage.resolve(), n.loadAuth(config.Auth)); err != nil {
 		return err
 	}
 	id, err := n.openDataDir(storage, identity{Layout: metadataRole, Member: config.member()})
@@ -109,7 +111,7 @@ func (m *Metadata) start(config MetadataConfig) error {
 	n.onClose(server.Close)
 	m.addr, m.http = server.Addr(), listener.Addr()
 	warnIfExposed(m.addr)
-	n.serveHTTP(listener, admin.Handler(admin.Config{Info: admin.Info{Version: version.String(), Fsync: true}, Health: server.Check}))
+	n.serveHTTP(listener, admin.Handler(admin.Config{Info: admin.Info{Version: version.String(), Fsync: true}, Health: server.Check, Guard: n.guard}))
 	return nil
 }
 

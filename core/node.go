@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/streamrig/streamrig/core/internal/admin"
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/bookie"
 	"github.com/streamrig/streamrig/core/internal/ledgerlog"
 	"github.com/streamrig/streamrig/internal/datadir"
@@ -30,8 +32,11 @@ type node struct {
 	// tier is nil but on a broker of the ledger layout.
 	tier    *ledgerlog.Tier
 	noFsync bool
-	undo    []func() error
-	close   func() error
+	// guard is nil without authentication.
+	guard  *auth.Guard
+	routes *admin.Router
+	undo   []func() error
+	close  func() error
 }
 
 func newNode() *node {
@@ -110,7 +115,8 @@ func warnIfExposed(addr net.Addr) {
 	}
 }
 
-func (n *node) serveHTTP(listener net.Listener, handler http.Handler) {
+func (n *node) serveHTTP(listener net.Listener, handler *admin.Router) {
+	n.routes = handler
 	server := &http.Server{Handler: handler, MaxHeaderBytes: 32 << 10, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

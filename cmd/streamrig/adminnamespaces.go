@@ -81,6 +81,7 @@ func (a *adminClient) namespaces() *cobra.Command {
 			a.command("remove-"+name, on, "Return its "+name+" to the broker's default", route(http.MethodDelete, path)),
 		)
 	}
+	cmd.AddCommand(a.permissionCommands(on)...)
 	return cmd
 }
 

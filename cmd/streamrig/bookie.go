@@ -33,6 +33,7 @@ func bookieCommand() *cobra.Command {
 		},
 	}
 	common.register(cmd)
+	registerAuth(cmd, &config.Auth)
 	registerMembership(cmd, &config.Membership, "bookie-1")
 	cmd.Flags().StringVar(&config.Addr, "addr", "127.0.0.1:3181", "`address` for BookKeeper clients; port 0 picks a free one")
 	cmd.Flags().StringVar(&config.HTTPAddr, "http-addr", "127.0.0.1:0", "`address` for health, metrics and profiles")

@@ -28,7 +28,7 @@ func main() {
 }
 
 func commands() []*cobra.Command {
-	return []*cobra.Command{benchCommand(), reportCommand(), compareCommand(), pprofCommand(), probeCommand(), standaloneCommand(), metadataCommand(), brokerCommand(), bookieCommand(), adminCommand(), shellCommand(), workerCommand(), agentCommand()}
+	return []*cobra.Command{benchCommand(), reportCommand(), compareCommand(), pprofCommand(), probeCommand(), standaloneCommand(), metadataCommand(), brokerCommand(), bookieCommand(), adminCommand(), shellCommand(), tokenCommand(), workerCommand(), agentCommand()}
 }
 
 // run executes a command line and returns its exit status.
@@ -41,7 +41,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 	}
 	root.AddCommand(commands()...)
-	root.SetArgs(withPulsarAdminFlags(withBookKeeperFlags(args)))
+	root.SetArgs(withPulsarTokenFlags(withPulsarAdminFlags(withBookKeeperFlags(args))))
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	// Whatever cobra refuses before a command starts is a mistake in the command line.

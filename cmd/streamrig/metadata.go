@@ -46,6 +46,7 @@ func metadataCommand() *cobra.Command {
 		},
 	}
 	common.registerBasics(cmd, "`directory` for the metadata (required)")
+	registerAuth(cmd, &config.Auth)
 	flags := cmd.Flags()
 	flags.StringVar(&config.Addr, "addr", "127.0.0.1:2379", "`address` for brokers and bookies; port 0 picks a free one")
 	flags.StringVar(&config.HTTPAddr, "http-addr", "127.0.0.1:0", "`address` for health, metrics and profiles")

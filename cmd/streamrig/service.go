@@ -22,6 +22,7 @@ type serviceFlags struct {
 func (f *serviceFlags) register(cmd *cobra.Command, defaultCluster string) {
 	f.messageBytes, f.segmentBytes, f.cacheBytes = 5<<20, 1<<30, 128<<20
 	flags, s := cmd.Flags(), &f.service
+	registerAuth(cmd, &s.Auth)
 	flags.StringVar(&s.Cluster, "cluster", defaultCluster, "the cluster's `name`")
 	flags.StringVar(&s.PulsarAddr, "pulsar-addr", "127.0.0.1:6650", "`address` for Pulsar clients; port 0 picks a free one")
 	flags.StringVar(&s.KafkaAddr, "kafka-addr", "127.0.0.1:9092", "`address` for Kafka clients; if it is not given and the default is in use, a free port is taken")

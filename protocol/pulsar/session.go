@@ -24,11 +24,14 @@ func outcome(c *codec, n protowire.Number, p **Failure, failed bool) {
 
 // Features are the optional parts of the protocol that a peer supports.
 type Features struct {
+	// AuthRefresh means that a client answers an AuthChallenge.
+	AuthRefresh bool
 	// MetadataWithoutAutoCreation means that PartitionedMetadata.NoAutoCreate is honoured.
 	MetadataWithoutAutoCreation bool
 }
 
 func (m *Features) fields(c codec) codec {
+	flag(&c, 1, &m.AuthRefresh)
 	flag(&c, 5, &m.MetadataWithoutAutoCreation)
 	return c
 }
@@ -41,6 +44,7 @@ type Connect struct {
 	AuthMethod      string
 	// ProxyToBrokerURL asks a proxy to pass the connection on.
 	ProxyToBrokerURL string
+	Features         Features
 }
 
 func (m *Connect) fields(c codec) codec {
@@ -49,6 +53,7 @@ func (m *Connect) fields(c codec) codec {
 	number(&c, 4, &m.ProtocolVersion, optional)
 	text(&c, 5, &m.AuthMethod, optional)
 	text(&c, 6, &m.ProxyToBrokerURL, optional)
+	nested(&c, 10, m.Features.fields, always)
 	return c
 }
 

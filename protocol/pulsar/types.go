@@ -129,9 +129,9 @@ var types = [...]typeInfo{
 	typeAckResponse:                 {name: "ACK_RESPONSE", create: func() Command { return new(AckResponse) }},
 	typeGetOrCreateSchema:           {name: "GET_OR_CREATE_SCHEMA", create: func() Command { return new(GetOrCreateSchema) }},
 	typeGetOrCreateSchemaResponse:   {name: "GET_OR_CREATE_SCHEMA_RESPONSE", create: func() Command { return new(GetOrCreateSchemaResponse) }},
+	typeAuthChallenge:               {name: "AUTH_CHALLENGE", create: func() Command { return new(AuthChallenge) }},
+	typeAuthResponse:                {name: "AUTH_RESPONSE", create: func() Command { return new(AuthResponse) }},
 
-	36: {name: "AUTH_CHALLENGE"},
-	37: {name: "AUTH_RESPONSE"},
 	50: {name: "NEW_TXN", request: true},
 	52: {name: "ADD_PARTITION_TO_TXN", request: true},
 	54: {name: "ADD_SUBSCRIPTION_TO_TXN", request: true},

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/bookie"
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/ledgerlog"
@@ -50,13 +51,15 @@ type Config struct {
 	Kafka       *Kafka
 	// Tier is nil in the segment layout.
 	Tier *ledgerlog.Tier
+	// Guard is nil without authentication.
+	Guard *auth.Guard
 	// Health says why a running server cannot do its work.
 	Health func(context.Context) error
 }
 
 // Handler returns all routes.
-func Handler(config Config) http.Handler {
-	mux := http.NewServeMux()
+func Handler(config Config) *Router {
+	mux := &Router{guard: config.Guard}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if config.Disk != nil {

@@ -17,7 +17,7 @@ const apiPrefix = "/admin/v2/"
 // api serves Pulsar's admin API and its HTTP lookup.
 type api struct {
 	Config
-	mux *http.ServeMux
+	mux *Router
 }
 
 func (a api) handle(method, path string, e endpoint) { a.mux.Handle(method+" "+apiPrefix+path, e) }
@@ -26,6 +26,7 @@ func (a api) register() {
 	a.registerBrokers()
 	a.registerTenants()
 	a.registerNamespaces()
+	a.registerPermissions()
 	a.registerOffload()
 	for _, domain := range []string{"persistent", "non-persistent"} {
 		a.registerTopics(domain + "/{tenant}/{namespace}")

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/meta"
 	"github.com/streamrig/streamrig/core/internal/schema"
@@ -37,6 +38,7 @@ var statusCodes = []struct {
 	status int
 }{
 	{ErrBadRequest, http.StatusBadRequest},
+	{auth.ErrDenied, http.StatusForbidden},
 	{errTooLarge, http.StatusRequestEntityTooLarge},
 	{errUnsupported, http.StatusMethodNotAllowed},
 	{topic.ErrRefused, http.StatusMethodNotAllowed},

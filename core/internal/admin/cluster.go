@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/roster"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
@@ -38,6 +39,8 @@ type Placement struct {
 type Cluster struct {
 	Name   string
 	Roster *roster.Roster
+	// Guard is nil without authentication.
+	Guard *auth.Guard
 	Placement
 }
 
@@ -87,7 +90,7 @@ type clusterRoutes struct {
 	kafka   *Kafka
 }
 
-func (c clusterRoutes) register(mux *http.ServeMux) {
+func (c clusterRoutes) register(mux *Router) {
 	mux.HandleFunc("GET /streamrig/v1/cluster", respond(c.status))
 	mux.HandleFunc("GET /streamrig/v1/owner", respond(c.owner))
 	mux.HandleFunc("GET "+clientsRoute, respond(c.clients))
@@ -187,7 +190,7 @@ func (c *Cluster) UsedElsewhere(ctx context.Context, name broker.Name) (bool, er
 			continue
 		}
 		group.Go(func() error {
-			count, err := askClients(ctx, m.HTTPAddr, name)
+			count, err := c.askClients(ctx, m.HTTPAddr, name)
 			clients.Add(count.Clients)
 			if err != nil && !c.Roster.Dead(ctx, m) {
 				return fmt.Errorf("%w: %s does not say whether %s has clients, so deleting it takes force: %w", topiclog.ErrUnavailable, m.Name, name, err)
@@ -199,8 +202,11 @@ func (c *Cluster) UsedElsewhere(ctx context.Context, name broker.Name) (bool, er
 	return clients.Load() > 0, err
 }
 
-func askClients(ctx context.Context, addr string, name broker.Name) (count clientCount, err error) {
+func (c *Cluster) askClients(ctx context.Context, addr string, name broker.Name) (count clientCount, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+clientsRoute+"?topic="+url.QueryEscape(name.String()), nil)
+	if err == nil {
+		err = c.Guard.Vouch(request)
+	}
 	if err != nil {
 		return count, err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/roster"
 	"github.com/streamrig/streamrig/core/internal/topic"
@@ -96,6 +97,9 @@ func (a api) atOwner(c call, log broker.Name, path string, local func() (reply, 
 
 func (c call) forward(to roster.Member, path string) (reply, error) {
 	request, err := http.NewRequestWithContext(c.Context(), c.Method, "http://"+to.HTTPAddr+path+"?"+c.URL.Query().Encode(), bytes.NewReader(c.body))
+	if err == nil {
+		err = auth.Delegate(request)
+	}
 	if err != nil {
 		return done(err)
 	}

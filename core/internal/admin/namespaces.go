@@ -27,9 +27,6 @@ var unenforced = strings.Fields(`autoSubscriptionCreationOverride autoTopicCreat
 type namespacePolicies struct {
 	broker.Policies
 	Clusters []string `json:"replication_clusters"`
-	Auth     struct {
-		Roles map[string][]string `json:"namespace_auth,omitempty"`
-	} `json:"auth_policies,omitzero"`
 }
 
 // inNamespace serves a route of a namespace that exists.
@@ -150,11 +147,6 @@ func (a api) createNamespace(c call) (reply, error) {
 	for _, name := range unenforced {
 		if value := strings.Join(strings.Fields(string(fields[name])), ""); !slices.Contains([]string{"", "null", "false", "0", "-1", `""`, "{}", "[]"}, value) {
 			return done(fmt.Errorf("the policy %s is %w", name, errUnsupported))
-		}
-	}
-	for role := range given.Auth.Roles {
-		if role != "anonymous" {
-			return done(fmt.Errorf("a permission for the role %.80q is %w, where every client is anonymous and may do anything", role, errUnsupported))
 		}
 	}
 	return done(a.Broker.CreateNamespace(c.Context(), namespace, given.Policies))

@@ -19,6 +19,7 @@ type Policies struct {
 	Quotas            map[QuotaType]Quota `json:"backlog_quota_map,omitempty"`
 	Persistence       *Persistence        `json:"persistence,omitempty"`
 	Dedup             *bool               `json:"deduplicationEnabled,omitempty"`
+	Auth              Permissions         `json:"auth_policies,omitzero"`
 	OffloadPolicies
 }
 
@@ -76,7 +77,7 @@ func (p Policies) replication() ledger.Replication {
 }
 
 func (p Policies) check() error {
-	err := cmp.Or(p.Retention.check(), p.Persistence.check(), p.Policy.Check(), p.checkOffload())
+	err := cmp.Or(p.Retention.check(), p.Auth.check(), p.Persistence.check(), p.Policy.Check(), p.checkOffload())
 	if p.MessageTTLSeconds != nil && *p.MessageTTLSeconds < 0 {
 		err = fmt.Errorf("a message TTL cannot be %d seconds", *p.MessageTTLSeconds)
 	}

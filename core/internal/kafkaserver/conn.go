@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/internal/netio"
 	"github.com/streamrig/streamrig/protocol/kafka"
 )
@@ -37,6 +39,9 @@ type conn struct {
 	cancel  context.CancelFunc
 	out     *netio.Writer
 	replies replies
+	// session is nil without authentication. used has a bit for each auth.Right that a request has needed.
+	session *auth.Session
+	used    atomic.Uint32
 
 	// These belong to the reading goroutine. header and clientID are the current request's.
 	in       *netio.Reader
@@ -47,6 +52,8 @@ type conn struct {
 	// lastTopic saves making a string of the same name again.
 	lastTopic string
 	fetcher   *fetcher
+	// shookHands holds between the two steps of SASL.
+	shookHands bool
 }
 
 func (s *Server) serve(ctx context.Context, socket net.Conn) {
@@ -61,6 +68,9 @@ func (s *Server) serve(ctx context.Context, socket net.Conn) {
 		_ = socket.SetReadDeadline(time.Now())
 		_ = socket.SetWriteDeadline(time.Now().Add(flushTimeout))
 	})
+	if guard := s.config.Guard; guard != nil {
+		c.session = guard.Open(c.ctx, c.cancel, socket.RemoteAddr(), c.recheck)
+	}
 
 	var err error
 	for err == nil {
@@ -82,7 +92,11 @@ func (s *Server) serve(ctx context.Context, socket net.Conn) {
 
 func (c *conn) serveRequest() error {
 	c.out.WaitForRoom(unsentBytes)
-	if _, err := c.in.Next(); err != nil {
+	size, err := c.in.Next()
+	if err == nil {
+		err = c.checkFrame(size)
+	}
+	if err != nil {
 		return err
 	}
 	s := &c.scanner
@@ -99,6 +113,9 @@ func (c *conn) serveRequest() error {
 	s.Flexible = c.header.Version >= a.flexibleFrom
 	if s.SkipTags(); s.Err != nil {
 		return s.Err
+	}
+	if c.session != nil {
+		return c.serveGuarded(a.api)
 	}
 	return a.serve(c)
 }

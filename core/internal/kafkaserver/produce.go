@@ -25,7 +25,10 @@ var (
 
 // produce appends each batch as soon as it has arrived. With acks=1 the answer
 // waits for as many copies as with acks=all.
-func (c *conn) produce() error {
+func (c *conn) produce() error { return c.produceUnless(nil) }
+
+// produceUnless answers every batch with denial, if that is not nil.
+func (c *conn) produceUnless(denial error) error {
 	if err := c.replies.await(c.ctx, maxWaitingItems); err != nil {
 		return err
 	}
@@ -43,7 +46,7 @@ func (c *conn) produce() error {
 	}
 	s.Int32() // The storage has time limits of its own.
 	r := c.replies.start(c.header, acks == 0)
-	err := c.produceTopics(r, refusal)
+	err := c.produceTopics(r, cmp.Or(denial, refusal))
 	r.finish(err == nil)
 	return err
 }
@@ -80,8 +83,12 @@ func (c *conn) produceBatch(r *reply, t *kafkatopic.Topic, refusal error) error 
 	if s.Err != nil {
 		return s.Err
 	}
-	p, err := c.server.topics.Partition(c.ctx, t, index)
-	if err = cmp.Or(refusal, err); err == nil {
+	var p *kafkatopic.Partition
+	err := refusal
+	if err == nil {
+		p, err = c.server.topics.Partition(c.ctx, t, index)
+	}
+	if err == nil {
 		err = p.CheckSize(size)
 	}
 	if err != nil {

@@ -27,6 +27,8 @@ func apis() []api {
 		{kmsg.ListOffsets, 1, 6, handle((*conn).listOffsets)},
 		{kmsg.Metadata, 0, 12, handle((*conn).metadata)},
 		{kmsg.ApiVersions, 0, 4, handle((*conn).apiVersions)},
+		{kmsg.SASLHandshake, 0, 1, (*conn).saslHandshake},
+		{kmsg.SASLAuthenticate, 0, 2, (*conn).saslAuthenticate},
 		{kmsg.CreateTopics, 0, 7, handle((*conn).createTopics)},
 		{kmsg.DeleteTopics, 0, 6, handle((*conn).deleteTopics)},
 		{kmsg.DeleteRecords, 0, 2, handle((*conn).deleteRecords)},

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/group"
 	"github.com/streamrig/streamrig/core/internal/kafkatopic"
 	"github.com/streamrig/streamrig/core/internal/roster"
@@ -36,6 +37,8 @@ type Config struct {
 	Roster *roster.Roster
 	Topics *kafkatopic.Host
 	Groups *group.Coordinator
+	// Guard is nil without authentication.
+	Guard *auth.Guard
 }
 
 // Server is a running front end.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/internal/buf"
 	"github.com/streamrig/streamrig/internal/fifo"
@@ -44,6 +45,8 @@ type conn struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	out    *netio.Writer
+	// session is nil without authentication.
+	session *auth.Session
 
 	// These belong to the reading goroutine.
 	in        *netio.Reader
@@ -91,6 +94,9 @@ func (s *Server) serve(ctx context.Context, socket net.Conn) {
 		_ = socket.SetWriteDeadline(time.Now().Add(flushTimeout))
 	})
 	c.watch(false)
+	if guard := s.config.Guard; guard != nil {
+		c.session = guard.Open(c.ctx, c.cancel, socket.RemoteAddr(), c.recheck)
+	}
 
 	var err error
 	for err == nil {
@@ -152,7 +158,7 @@ func (c *conn) serveFrame() error {
 	}
 	send, isSend := cmd.(*pulsar.Send)
 	if !isSend {
-		return c.handle(cmd)
+		return c.handleGuarded(cmd)
 	}
 	if err := c.reserve(size); err != nil {
 		return err
@@ -163,8 +169,12 @@ func (c *conn) serveFrame() error {
 }
 
 func (c *conn) serveLarge(size int) error {
-	if !c.connected && size > maxConnectBytes {
-		return fmt.Errorf("%w: a first frame of %d bytes, limit %d", errProtocol, size, maxConnectBytes)
+	limit := maxConnectBytes
+	if c.session != nil {
+		limit = auth.MaxUnauthenticatedBytes
+	}
+	if !c.connected && size > limit {
+		return fmt.Errorf("%w: a first frame of %d bytes, limit %d", errProtocol, size, limit)
 	}
 	frame, err := c.takeReserved(size)
 	if err != nil {
@@ -177,7 +187,7 @@ func (c *conn) serveLarge(size int) error {
 	}
 	c.server.unreserve(size)
 	if err == nil {
-		err = c.handle(cmd)
+		err = c.handleGuarded(cmd)
 	}
 	// The lists of a large command take several times its size, and are not kept for the next.
 	c.decoder, c.acks = pulsar.Decoder{}, nil

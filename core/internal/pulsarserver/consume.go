@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/subscription"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
@@ -15,6 +16,8 @@ type consumer struct {
 	id   uint64
 	// attached is nil until the subscription has admitted the consumer.
 	attached atomic.Pointer[topic.Consumer]
+	// need is what keeps it open, with authentication.
+	need atomic.Pointer[auth.Need]
 	// created is closed when the attempt to attach has ended.
 	created   chan struct{}
 	admission admission

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/meta"
 	"github.com/streamrig/streamrig/core/internal/schema"
@@ -25,6 +26,8 @@ var errorCodes = []struct {
 	err  error
 	code pulsar.ErrorCode
 }{
+	{auth.ErrUnauthenticated, pulsar.AuthenticationError},
+	{auth.ErrDenied, pulsar.AuthorizationError},
 	{errUnsupported, pulsar.NotAllowedError},
 	{errLimit, pulsar.NotAllowedError},
 	{errNoConsumer, pulsar.ConsumerNotFound},

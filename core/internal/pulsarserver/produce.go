@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 	"github.com/streamrig/streamrig/internal/buf"
@@ -23,6 +24,8 @@ type producer struct {
 	schemaVersion []byte
 	// attached is nil until the topic has admitted the producer.
 	attached atomic.Pointer[topic.Producer]
+	// need is what keeps it open, with authentication.
+	need atomic.Pointer[auth.Need]
 	// created is closed when the attempt to attach has ended.
 	created   chan struct{}
 	admission admission

@@ -14,6 +14,7 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/internal/netio"
 )
@@ -28,6 +29,8 @@ const (
 type Config struct {
 	Version, Cluster string
 	MaxMessageBytes  int
+	// Guard is nil without authentication.
+	Guard *auth.Guard
 	// Locate gives HOST:PORT of a topic's broker. It is nil for a standalone.
 	Locate func(context.Context, broker.Name) (string, error)
 }

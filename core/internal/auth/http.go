@@ -1,0 +1,121 @@
+package auth
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/internal/token"
+)
+
+// A cluster's brokers vouch for callers to each other with short-lived tokens, whose key is in
+// the metadata. They cannot just pass credentials on: a certificate does not travel.
+const (
+	// PeerKeyRecord is the metadata key of that secret.
+	PeerKeyRecord  = "secrets/peer-key"
+	peerKeyVersion = 1
+	peerScheme     = "Streamrig-Peer"
+	// peerLifetime allows for clocks that differ.
+	peerLifetime = 5 * time.Minute
+	// The subject of such a token is ownSubject, or roleSubject and a role.
+	ownSubject, roleSubject = "peer", "role:"
+)
+
+type peerKeyRecord struct {
+	Version int    `json:"version"`
+	Secret  []byte `json:"secret"`
+}
+
+// JoinPeers learns the cluster's key, which the first to come makes. It has to come before the first request.
+func (g *Guard) JoinPeers(ctx context.Context, store meta.Store) error {
+	secret, err := token.NewSecret("HS256")
+	if err != nil {
+		return err
+	}
+	value, err := json.Marshal(peerKeyRecord{peerKeyVersion, secret})
+	if err == nil {
+		value, err = meta.Settle(ctx, store, PeerKeyRecord, value)
+	}
+	if err != nil {
+		return err
+	}
+	var stored peerKeyRecord
+	if json.Unmarshal(value, &stored) != nil || stored.Version != peerKeyVersion {
+		return fmt.Errorf("metadata %s is not of format version %d", PeerKeyRecord, peerKeyVersion)
+	}
+	g.peers, err = token.SecretKey(stored.Secret)
+	return err
+}
+
+// ByRequest identifies the sender of an HTTP request. Bad credentials never make it anonymous.
+func (g *Guard) ByRequest(r *http.Request) (Caller, error) {
+	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	switch text = strings.TrimSpace(text); {
+	case scheme == "":
+		return g.WithoutToken(r.TLS)
+	case strings.EqualFold(scheme, "Bearer"):
+		return g.ByToken(text)
+	case scheme != peerScheme || g.peers == nil:
+		return Caller{}, unauthenticated("the Authorization header must be Bearer and a token")
+	}
+	claims, err := g.peers.Verify(text)
+	if err != nil {
+		return Caller{}, fmt.Errorf("%w between brokers: %w", ErrUnauthenticated, err)
+	}
+	role, _ := strings.CutPrefix(claims.Role, roleSubject)
+	return Caller{Role: role, peer: claims.Role == ownSubject}, nil
+}
+
+type callerKey struct{}
+
+type guardedCaller struct {
+	guard  *Guard
+	caller Caller
+}
+
+// WithCaller returns the context of a request that the caller is allowed.
+func (g *Guard) WithCaller(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, guardedCaller{g, c})
+}
+
+// CheckCaller is Check for the caller of a request's context. Without authentication it allows all.
+func CheckCaller(ctx context.Context, need Need) error {
+	if from, ok := ctx.Value(callerKey{}).(guardedCaller); ok {
+		return from.guard.Check(ctx, from.caller, need)
+	}
+	return nil
+}
+
+// Delegate gives a request for another broker the rights of the caller in its context, and no more.
+func Delegate(r *http.Request) error {
+	from, ok := r.Context().Value(callerKey{}).(guardedCaller)
+	switch {
+	case !ok:
+		return nil
+	case from.caller.peer:
+		return from.guard.Vouch(r)
+	}
+	return from.guard.sign(r, roleSubject+from.caller.Role)
+}
+
+// Vouch marks a request for a broker as the cluster's own. A nil guard leaves it alone.
+func (g *Guard) Vouch(r *http.Request) error {
+	if g == nil {
+		return nil
+	}
+	return g.sign(r, ownSubject)
+}
+
+func (g *Guard) sign(r *http.Request, subject string) error {
+	if g.peers == nil {
+		return errors.New("this server has no peers")
+	}
+	text, err := g.peers.Sign(token.Claims{Role: subject, Expiry: time.Now().Add(peerLifetime)})
+	r.Header.Set("Authorization", peerScheme+" "+text)
+	return err
+}
