@@ -6,6 +6,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/maphash"
@@ -58,6 +59,9 @@ type Broker struct {
 	cancel  context.CancelFunc
 	work    sync.WaitGroup
 
+	replicator        Replicator
+	replicatedChanged chan struct{}
+
 	// A gate is held to create or delete a topic.
 	gates    [256]sync.Mutex
 	gateSeed maphash.Seed
@@ -76,9 +80,9 @@ func New(ctx context.Context, config Config) (*Broker, error) {
 	}
 	b := &Broker{
 		config: config, catalog: catalog{config.Meta}, memory: memory, gateSeed: maphash.MakeSeed(),
-		epochs: map[string]meta.Version{}, rules: map[string]*rules{},
+		epochs: map[string]meta.Version{}, rules: map[string]*rules{}, replicatedChanged: make(chan struct{}, 1),
 	}
-	b.slots = resident.New[Name](resident.Config[*slot]{Close: b.closeSlot, ErrClosed: topic.ErrClosed})
+	b.slots = resident.New[Name](resident.Config[*slot]{Loaded: b.catchUp, Close: b.closeSlot, ErrClosed: topic.ErrClosed})
 	if err := b.bootstrap(ctx); err != nil {
 		memory.Close()
 		return nil, fmt.Errorf("create %s: %w", defaultNamespace, err)
@@ -121,7 +125,7 @@ func (b *Broker) maintainTopic(s *slot, now time.Time) error {
 	defer cancel()
 	failure := s.topic.Failure()
 	if failure == nil && b.applyPolicies(s) {
-		return s.topic.Maintain(ctx, now)
+		return cmp.Or(b.replicate(ctx, s, s.topic, s.entry), s.topic.Maintain(ctx, now))
 	}
 	// Its clients look it up again, and loading it recovers the log and takes up its policies.
 	_ = b.vacate(ctx, s)

@@ -197,6 +197,7 @@ func (b *Broker) Create(ctx context.Context, name Name, partitions int) error {
 		}
 	}
 	_, err := b.catalog.put(ctx, entry{record: record{Partitions: partitions}, name: name})
+	b.noteReplicated(b.remotesOf(name.Namespace()))
 	return err
 }
 

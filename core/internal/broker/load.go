@@ -19,6 +19,9 @@ type slot struct {
 	topic *topic.Topic
 	entry entry
 	fixed fixedRules
+	// mustExist keeps a load that no client asked for from making a deleted topic again.
+	mustExist bool
+	outlets   outlets
 	// counted says that the broker's unloaded has its statistics. The broker's mu guards it.
 	counted bool
 }
@@ -26,7 +29,7 @@ type slot struct {
 // Topic returns a plain topic or a partition, loading it and if need be creating it.
 func (b *Broker) Topic(ctx context.Context, name Name) (*topic.Topic, error) {
 	for {
-		s, err := b.slots.Get(ctx, name, func() (*slot, error) { return b.load(name) })
+		s, err := b.slots.Get(ctx, name, func() (*slot, error) { return b.load(&slot{name: name}) })
 		if err == nil {
 			return s.topic, nil
 		}
@@ -39,10 +42,9 @@ func (b *Broker) Topic(ctx context.Context, name Name) (*topic.Topic, error) {
 	}
 }
 
-func (b *Broker) load(name Name) (_ *slot, err error) {
+func (b *Broker) load(s *slot) (_ *slot, err error) {
 	ctx, cancel := context.WithTimeout(b.ctx, storageTimeout)
 	defer cancel()
-	s := &slot{name: name}
 	if s.topic, s.entry, err = b.open(ctx, s); err != nil && b.ctx.Err() != nil {
 		err = topic.ErrClosed
 	}
@@ -53,6 +55,9 @@ func (b *Broker) open(ctx context.Context, s *slot) (*topic.Topic, entry, error)
 	name := s.name
 	e, err := b.resolve(ctx, name)
 	if errors.Is(err, ErrNotFound) {
+		if s.mustExist {
+			return nil, e, errChanged
+		}
 		if err = b.CheckNamespace(ctx, name); err == nil {
 			e, err = b.catalog.put(ctx, entry{name: name})
 		}
@@ -86,7 +91,10 @@ func (b *Broker) open(ctx context.Context, s *slot) (*topic.Topic, entry, error)
 	if err != nil {
 		return nil, e, errors.Join(err, log.Close(ctx))
 	}
-	if err := e.bequeath(ctx, name, t); err != nil {
+	if err = e.bequeath(ctx, name, t); err == nil {
+		err = b.replicate(ctx, s, t, e)
+	}
+	if err != nil {
 		return nil, e, errors.Join(err, t.Close(ctx))
 	}
 	t.SetPolicy(&rules.policy)
@@ -125,6 +133,7 @@ func (b *Broker) unload(ctx context.Context, name Name) error { return b.slots.U
 func (b *Broker) vacate(ctx context.Context, s *slot) error { return b.slots.Evict(ctx, s.name, s) }
 
 func (b *Broker) closeSlot(ctx context.Context, s *slot) error {
+	s.outlets.close()
 	err := s.topic.Close(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()

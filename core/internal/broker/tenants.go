@@ -14,15 +14,6 @@ const (
 	defaultNamespace = "public/default"
 )
 
-// Cluster is how to reach a cluster, in the admin API's form.
-type Cluster struct {
-	ServiceURL          string   `json:"serviceUrl,omitempty"`
-	ServiceURLTLS       string   `json:"serviceUrlTls,omitempty"`
-	BrokerServiceURL    string   `json:"brokerServiceUrl,omitempty"`
-	BrokerServiceURLTLS string   `json:"brokerServiceUrlTls,omitempty"`
-	PeerClusterNames    []string `json:"peerClusterNames,omitempty"`
-}
-
 // Tenant owns namespaces. It is in the admin API's form.
 type Tenant struct {
 	AdminRoles      []string `json:"adminRoles"`
@@ -79,7 +70,7 @@ func (b *Broker) Cluster(ctx context.Context, name string) (Cluster, error) {
 
 // CreateCluster makes a cluster known.
 func (b *Broker) CreateCluster(ctx context.Context, name string, cluster Cluster) error {
-	if err := CheckLabel("cluster", name); err != nil {
+	if err := cmp.Or(CheckLabel("cluster", name), cluster.validate()); err != nil {
 		return err
 	}
 	return b.clusters().create(ctx, name, clusterRecord{currentFormat, cluster})
@@ -89,7 +80,7 @@ func (b *Broker) CreateCluster(ctx context.Context, name string, cluster Cluster
 func (b *Broker) UpdateCluster(ctx context.Context, name string, cluster Cluster) error {
 	_, _, err := b.clusters().update(ctx, name, func(r *clusterRecord) error {
 		r.Cluster = cluster
-		return nil
+		return cluster.validate()
 	})
 	return err
 }
@@ -98,6 +89,9 @@ func (b *Broker) UpdateCluster(ctx context.Context, name string, cluster Cluster
 func (b *Broker) DeleteCluster(ctx context.Context, name string) error {
 	if name == b.config.Cluster {
 		return fmt.Errorf("%w: %s is this broker's own cluster", ErrInvalid, name)
+	}
+	if err := b.checkNotRemote(ctx, "", func(cluster string) bool { return cluster == name }); err != nil {
+		return err
 	}
 	return b.clusters().delete(ctx, name)
 }
@@ -119,12 +113,16 @@ func (b *Broker) CreateTenant(ctx context.Context, name string, tenant Tenant) e
 	return b.tenants().create(ctx, name, tenantRecord{currentFormat, tenant})
 }
 
-// UpdateTenant replaces a tenant's settings. One that has namespaces must keep this cluster.
+// UpdateTenant replaces a tenant's settings. One that has namespaces must keep the clusters that they are in.
 func (b *Broker) UpdateTenant(ctx context.Context, name string, tenant Tenant) error {
 	_, _, err := b.tenants().update(ctx, name, func(r *tenantRecord) error {
 		err := b.completeTenant(ctx, &tenant)
-		if r.Tenant = tenant; err != nil || slices.Contains(tenant.AllowedClusters, b.config.Cluster) {
+		if r.Tenant = tenant; err != nil {
 			return err
+		}
+		barred := func(cluster string) bool { return !slices.Contains(tenant.AllowedClusters, cluster) }
+		if !barred(b.config.Cluster) {
+			return b.checkNotRemote(ctx, name+"/", barred)
 		}
 		return b.checkNoNamespaces(ctx, name)
 	})

@@ -24,11 +24,12 @@ const (
 type Link interface {
 	// Ready reports whether it takes another entry. After false it calls Resume when it does.
 	Ready() bool
-	// Deliver borrows data.
-	Deliver(offset int64, data buf.Ref, publishMillis int64)
+	// Deliver borrows data. An entry that it does not take is not for its cluster.
+	Deliver(offset int64, data buf.Ref) (taken bool)
 	// Dropped says that a TTL, a quota or an administrator has given up on the entries below an offset.
 	Dropped(entries, below int64)
-	Status() LinkStatus
+	// Status is told whether there is a backlog.
+	Status(behind bool) LinkStatus
 }
 
 // LinkStatus is a Link's present state.
@@ -153,13 +154,6 @@ func (t *Topic) subscriptionFeeds() []*feed {
 // Epoch is above that of any earlier cursor for the same topic and cluster.
 func (o *Outbox) Epoch() int64 { return o.epoch }
 
-func (o *Outbox) update(change func(*subscription.Subscription[Message])) {
-	o.consumer.update(func(state *subscription.Subscription[Message]) {
-		change(state)
-		o.consumer.member.Grant(math.MaxUint32) // The link bounds what it takes.
-	})
-}
-
 // Attach delivers to a link, or with nil to none, from the first entry that is not settled.
 // between, if not nil, runs after every earlier delivery and before every later one.
 func (o *Outbox) Attach(link Link, between func()) {
@@ -174,14 +168,12 @@ func (o *Outbox) Attach(link Link, between func()) {
 }
 
 // Resume delivers what the link has room for.
-func (o *Outbox) Resume() { o.update(func(*subscription.Subscription[Message]) {}) }
+func (o *Outbox) Resume() { o.consumer.Flow(1) }
 
-// Settle notes entries that the cluster has stored or is not to have, and counts the former.
-func (o *Outbox) Settle(offsets []int64, messages int64, bytes int) {
-	o.update(func(state *subscription.Subscription[Message]) {
-		for _, offset := range offsets {
-			state.Ack(nil, offset, nil)
-		}
+// Settle notes an entry that the cluster has stored.
+func (o *Outbox) Settle(offset, messages int64, bytes int) {
+	o.consumer.update(func(state *subscription.Subscription[Message]) {
+		state.Ack(nil, offset, nil)
 		o.consumer.feed.out.add(messages, bytes)
 	})
 }
@@ -204,7 +196,7 @@ func (o *Outbox) Lag(now time.Time) Lag {
 func (o *Outbox) lag(now time.Time) Lag {
 	lag := Lag{Entries: o.consumer.feed.state.Backlog(o.consumer.topic.end)}
 	if o.link != nil {
-		lag.LinkStatus = o.link.Status()
+		lag.LinkStatus = o.link.Status(lag.Entries > 0)
 	}
 	if lag.Entries > 0 && lag.OldestMillis > 0 {
 		lag.Delay = time.Duration(max(now.UnixMilli()-lag.OldestMillis, 0)) * time.Millisecond
@@ -226,9 +218,10 @@ func (s *outboxSink) Evicted()       {}
 func (s *outboxSink) Ended()         {}
 
 func (s *outboxSink) Deliver(m Message, _ subscription.Delivery) {
-	t := s.consumer.topic
+	c := &s.consumer
+	c.member.Grant(math.MaxUint32) // The link bounds what it takes.
 	// One that is not there has been trimmed, after a quota dropped it.
-	if offset, stored := t.log.OffsetOf(m.At); stored {
-		s.link.Deliver(offset, m.Data, t.metadata.PublishTimeMillis)
+	if offset, stored := c.topic.log.OffsetOf(m.At); stored && !s.link.Deliver(offset, m.Data) {
+		c.feed.state.Ack(nil, offset, nil)
 	}
 }

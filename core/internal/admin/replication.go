@@ -1,0 +1,71 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/streamrig/streamrig/core/internal/broker"
+	"github.com/streamrig/streamrig/core/internal/georep"
+)
+
+func (a api) registerReplication() {
+	a.handle(http.MethodGet, namespacePath+"/replication", a.inNamespace(func(_ call, _ string, p broker.Policies) (reply, error) {
+		return asJSON(a.clustersOf(p), nil)
+	}))
+	a.handle(http.MethodPost, namespacePath+"/replication", a.inNamespace(a.setClusters))
+}
+
+func (a api) clustersOf(p broker.Policies) []string {
+	return slices.Sorted(slices.Values(append([]string{a.Info.Cluster}, p.Remotes...)))
+}
+
+// setClusters answers once every broker has the cursors, so that no later message is left out.
+func (a api) setClusters(c call, namespace string, _ broker.Policies) (reply, error) {
+	if a.Cluster != nil && c.forwarded() {
+		return done(a.Broker.FollowRemotes(c.Context(), namespace))
+	}
+	clusters, err := required[[]string](c)
+	if err != nil {
+		return done(err)
+	}
+	remotes, err := a.Broker.RemotesAmong(c.Context(), namespace, clusters)
+	if err == nil {
+		err = a.Broker.ChangePolicies(c.Context(), namespace, func(p *broker.Policies) { p.Remotes = remotes })
+	}
+	if err != nil {
+		return done(err)
+	}
+	err = a.Broker.FollowRemotes(c.Context(), namespace)
+	for _, m := range a.brokers(c) {
+		if a.Cluster != nil && m.Name != a.Cluster.Name {
+			_, passed := c.forward(m, c.URL.EscapedPath())
+			err = errors.Join(err, passed)
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("the clusters are set, but not every topic follows them yet; ask again: %w", err)
+	}
+	return done(err)
+}
+
+func replicationMetrics(service *georep.Service) prometheus.CollectorFunc {
+	return func(out chan<- prometheus.Metric) {
+		for route, stats := range service.Stats() {
+			add := func(kind prometheus.ValueType, name, help string, value float64) {
+				desc := prometheus.NewDesc("streamrig_replication_"+name, help, []string{"namespace", "remote_cluster"}, nil)
+				out <- prometheus.MustNewConstMetric(desc, kind, value, route.Namespace, route.Cluster)
+			}
+			add(prometheus.CounterValue, "messages_out_total", "Messages that the remote cluster has confirmed.", float64(stats.Messages))
+			add(prometheus.CounterValue, "bytes_out_total", "Bytes of those.", float64(stats.Bytes))
+			add(prometheus.CounterValue, "dropped_entries_total", "Entries that a TTL, a quota or an administrator dropped before they were confirmed.", float64(stats.Dropped))
+			add(prometheus.GaugeValue, "backlog_entries", "Entries that the remote cluster has yet to confirm.", float64(stats.BacklogEntries))
+			add(prometheus.GaugeValue, "lag_seconds", "Age of the oldest of those, by its publish time.", stats.Delay.Seconds())
+			add(prometheus.GaugeValue, "partitions", "Replicated topics and partitions that this broker serves.", float64(stats.Logs))
+			add(prometheus.GaugeValue, "stopped_partitions", "Those that cannot send, for want of a connection or because an entry or its schema is refused.", float64(stats.Disconnected))
+		}
+	}
+}

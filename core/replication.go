@@ -1,0 +1,17 @@
+package core
+
+import (
+	"github.com/streamrig/streamrig/core/internal/admin"
+	"github.com/streamrig/streamrig/core/internal/georep"
+)
+
+// replicate starts geo-replication, which ends with the broker. member is nil for a standalone.
+func (f *front) replicate(cluster string, member *admin.Cluster) *georep.Service {
+	self := ""
+	if member != nil {
+		self = member.Name
+	}
+	service := georep.New(georep.Config{Cluster: cluster, Broker: f.broker})
+	f.broker.Replicate(self, service.Start)
+	return service
+}
