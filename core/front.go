@@ -69,6 +69,7 @@ func (f *front) open(ctx context.Context, service Service, config broker.Config)
 
 // serve answers on the ports for Pulsar and HTTP. locate is nil for a standalone.
 func (f *front) serve(service Service, locate func(context.Context, broker.Name) (string, error), routes admin.Config) {
+	routes.Replication = f.replicate(service, routes.Cluster)
 	server := pulsarserver.Serve(f.pulsar, f.broker, pulsarserver.Config{
 		Version: version.String(), Cluster: service.Cluster, MaxMessageBytes: service.MaxMessageBytes, Locate: locate, Guard: f.node.guard,
 	})

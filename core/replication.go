@@ -6,12 +6,12 @@ import (
 )
 
 // replicate starts geo-replication, which ends with the broker. member is nil for a standalone.
-func (f *front) replicate(cluster string, member *admin.Cluster) *georep.Service {
+func (f *front) replicate(config Service, member *admin.Cluster) *georep.Service {
 	self := ""
 	if member != nil {
 		self = member.Name
 	}
-	service := georep.New(georep.Config{Cluster: cluster, Broker: f.broker})
+	service := georep.New(georep.Config{Cluster: config.Cluster, Broker: f.broker, MaxMessageBytes: config.MaxMessageBytes})
 	f.broker.Replicate(self, service.Start)
 	return service
 }

@@ -222,20 +222,11 @@ func (a *adminClient) brokers() *cobra.Command {
 
 func (a *adminClient) clusters() *cobra.Command {
 	on := labelOperand("CLUSTER", "clusters")
-	store := func(method string) func(*pflag.FlagSet) adminAction {
-		return func(flags *pflag.FlagSet) adminAction {
-			service := flags.String("url", "", "`URL` of its admin API")
-			broker := flags.String("broker-url", "", "`URL` for its Pulsar clients")
-			return func(r *adminRequest) error {
-				return withBody(r, method, "", map[string]string{"serviceUrl": *service, "brokerServiceUrl": *broker})
-			}
-		}
-	}
 	return adminGroup("clusters", "Manage the addresses of clusters",
 		a.command("list", noOperand("clusters"), "List the clusters", route(http.MethodGet, "")),
 		a.command("get", on, "Show a cluster's addresses", route(http.MethodGet, "")),
-		a.flagged("create", on, "Make a cluster known", store(http.MethodPut)),
-		a.flagged("update", on, "Replace a cluster's addresses", store(http.MethodPost)),
+		a.flagged("create", on, "Make a cluster known", clusterFlags(http.MethodPut)),
+		a.flagged("update", on, "Replace a cluster's addresses", clusterFlags(http.MethodPost)),
 		a.command("delete", on, "Forget a cluster", route(http.MethodDelete, "")),
 	)
 }

@@ -58,11 +58,6 @@ func (a *adminClient) namespaces() *cobra.Command {
 		a.command("policies", on, "Show all its policies", route(http.MethodGet, "")),
 		a.command("topics", on, "List its topics and partitions", route(http.MethodGet, "/topics?mode=ALL")),
 		a.command("unload", on, "Close its topics, whose clients then reconnect", route(http.MethodPut, "/unload")),
-		a.command("get-clusters", on, "List the clusters that it is in", route(http.MethodGet, "/replication")),
-		a.flagged("set-clusters", on, "Set the clusters that it is in", func(flags *pflag.FlagSet) adminAction {
-			clusters := clustersFlag(flags)
-			return func(r *adminRequest) error { return withBody(r, http.MethodPost, "/replication", *clusters) }
-		}, "clusters"),
 		a.flagged("set-retention", on, "Set how long acknowledged messages are kept", setRetention, "time", "size"),
 		a.flagged("set-message-ttl", on, "Set the age at which messages are acknowledged for everyone", setMessageTTL, "messageTTL"),
 		a.flagged("set-persistence", on, "Set how many copies are kept", setPersistence, "bookkeeper-ensemble", "bookkeeper-write-quorum", "bookkeeper-ack-quorum"),
@@ -75,6 +70,7 @@ func (a *adminClient) namespaces() *cobra.Command {
 		}),
 	)
 	cmd.AddCommand(a.offloadPolicyCommands()...)
+	cmd.AddCommand(a.replicationCommands(on)...)
 	for name, path := range map[string]string{"retention": "/retention", "message-ttl": "/messageTTL", "persistence": "/persistence", "deduplication": "/deduplication"} {
 		cmd.AddCommand(
 			a.command("get-"+name, on, "Show its "+name+" policy, if it has one", route(http.MethodGet, path)),

@@ -28,7 +28,7 @@ var hotCommands = []Command{
 
 var commands = append([]Command{
 	&Connect{ClientVersion: "c", AuthData: []byte("d"), ProtocolVersion: 20, AuthMethod: "token", ProxyToBrokerURL: "b:1"},
-	&Connected{ServerVersion: "s", ProtocolVersion: 20, MaxMessageBytes: 5 << 20, Features: Features{true}},
+	&Connected{ServerVersion: "s", ProtocolVersion: 20, MaxMessageBytes: 5 << 20, Features: Features{true, true, true}},
 	&Ping{}, &Pong{}, &Success{1}, &Error{1, ProducerFenced, strings.Repeat("long", 5000)},
 	&PartitionedMetadata{"t", 1, true},
 	&PartitionedMetadataResponse{Partitions: 3, RequestID: 1}, &PartitionedMetadataResponse{Failure: refusal},

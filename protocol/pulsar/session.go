@@ -26,6 +26,9 @@ func outcome(c *codec, n protowire.Number, p **Failure, failed bool) {
 type Features struct {
 	// AuthRefresh means that a client answers an AuthChallenge.
 	AuthRefresh bool
+	// DedupByPosition means that a replicated entry is told from a repeat by its position at
+	// its source. If both sides have it, that position is also what a replicator's receipts name.
+	DedupByPosition bool
 	// MetadataWithoutAutoCreation means that PartitionedMetadata.NoAutoCreate is honoured.
 	MetadataWithoutAutoCreation bool
 }
@@ -33,6 +36,7 @@ type Features struct {
 func (m *Features) fields(c codec) codec {
 	flag(&c, 1, &m.AuthRefresh)
 	flag(&c, 5, &m.MetadataWithoutAutoCreation)
+	flag(&c, 6, &m.DedupByPosition)
 	return c
 }
 

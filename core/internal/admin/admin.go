@@ -14,6 +14,7 @@ import (
 	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/bookie"
 	"github.com/streamrig/streamrig/core/internal/broker"
+	"github.com/streamrig/streamrig/core/internal/georep"
 	"github.com/streamrig/streamrig/core/internal/ledgerlog"
 	"github.com/streamrig/streamrig/internal/profiling"
 	"github.com/streamrig/streamrig/internal/simdisk"
@@ -49,12 +50,23 @@ type Config struct {
 	Connections func() int64
 	Cluster     *Cluster
 	Kafka       *Kafka
+	Replication *georep.Service
 	// Tier is nil in the segment layout.
 	Tier *ledgerlog.Tier
 	// Guard is nil without authentication.
 	Guard *auth.Guard
 	// Health says why a running server cannot do its work.
 	Health func(context.Context) error
+}
+
+func (c Config) currentInfo() Info {
+	info := c.Info
+	if c.Disk != nil {
+		info.IO, info.DirectIO = string(c.Disk.Backend()), c.Disk.Stats().Direct
+	} else if c.Cluster != nil {
+		c.Cluster.describeBookies(&info)
+	}
+	return info
 }
 
 // Handler returns all routes.
@@ -80,6 +92,9 @@ func Handler(config Config) *Router {
 	if config.Tier != nil && config.Tier.Enabled() {
 		registry.MustRegister(offloadMetrics(config.Tier))
 	}
+	if config.Replication != nil {
+		registry.MustRegister(replicationMetrics(config.Replication))
+	}
 	if config.Kafka != nil {
 		registry.MustRegister(kafkaMetrics(config.Kafka))
 	}
@@ -101,13 +116,7 @@ func Handler(config Config) *Router {
 		_, _ = w.Write([]byte("ok"))
 	})
 	mux.HandleFunc("GET /streamrig/v1/info", func(w http.ResponseWriter, _ *http.Request) {
-		info := config.Info
-		if config.Disk != nil {
-			info.IO, info.DirectIO = string(config.Disk.Backend()), config.Disk.Stats().Direct
-		} else if config.Cluster != nil {
-			config.Cluster.describeBookies(&info)
-		}
-		writeJSON(w, http.StatusOK, info)
+		writeJSON(w, http.StatusOK, config.currentInfo())
 	})
 	mux.HandleFunc("POST "+profiling.Route, profiling.Serve)
 	mux.HandleFunc("/debug/pprof/", pprof.Index)

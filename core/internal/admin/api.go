@@ -26,6 +26,7 @@ func (a api) register() {
 	a.registerBrokers()
 	a.registerTenants()
 	a.registerNamespaces()
+	a.registerReplication()
 	a.registerPermissions()
 	a.registerOffload()
 	for _, domain := range []string{"persistent", "non-persistent"} {

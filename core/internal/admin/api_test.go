@@ -80,7 +80,7 @@ var steps = []struct {
 	{"PUT", "namespaces/nobody/web", "", 404, "tenant nobody"},
 	{"PUT", "namespaces/acme/a%2Fb", "", 412, "cannot name"},
 	{"PUT", ns, `{"max_producers_per_topic":3}`, 405, "max_producers_per_topic"},
-	{"PUT", ns, `{"replication_clusters":["here","far"]}`, 405, "replication"},
+	{"PUT", ns, `{"replication_clusters":["here","far"]}`, 412, "not allowed in the cluster far"},
 	{"PUT", ns, `{"auth_policies":{"namespace_auth":{"ops":["produce"]}}}`, 405, "permission"},
 	{"PUT", ns, `{"message_ttl_in_seconds":-5}`, 412, "TTL"},
 	{"PUT", ns, `{"message_ttl_in_seconds":60,"offload_threshold":-1,"topicDispatchRate":{ }}`, 204, ""},
@@ -105,7 +105,7 @@ var steps = []struct {
 	{"DELETE", ns + "/backlogQuota", "", 204, ""},
 	{"GET", ns, "", 200, `{"retention_policies":{"retentionTimeInMinutes":2147483647,"retentionSizeInMB":-1},"replication_clusters":["here"]}`},
 	{"POST", ns + "/replication", `["here"]`, 204, ""},
-	{"POST", ns + "/replication", `["far"]`, 405, "not supported"},
+	{"POST", ns + "/replication", `["far"]`, 412, "not allowed"},
 	{"PUT", ns + "/offloadThreshold", "1", 405, "not supported"},
 	{"GET", "/admin/v3/transactions/coordinators", "", 405, "not supported"},
 

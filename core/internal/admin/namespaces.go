@@ -45,26 +45,18 @@ func (a api) inNamespace(serve func(c call, namespace string, policies broker.Po
 }
 
 func (a api) registerNamespaces() {
-	own := []string{a.Info.Cluster}
 	a.handle(http.MethodGet, "namespaces/{tenant}", func(c call) (reply, error) {
 		return asJSON(a.Broker.Namespaces(c.Context(), c.PathValue("tenant")))
 	})
 	a.handle(http.MethodPut, namespacePath, a.createNamespace)
 	a.handle(http.MethodGet, namespacePath, a.inNamespace(func(_ call, _ string, p broker.Policies) (reply, error) {
-		return asJSON(namespacePolicies{Policies: p, Clusters: own}, nil)
+		return asJSON(namespacePolicies{Policies: p, Clusters: a.clustersOf(p)}, nil)
 	}))
 	a.handle(http.MethodDelete, namespacePath, a.inNamespace(func(c call, namespace string, _ broker.Policies) (reply, error) {
 		return done(a.Broker.DeleteNamespace(c.Context(), namespace, c.flag("force")))
 	}))
 	a.handle(http.MethodGet, namespacePath+"/topics", a.inNamespace(a.namespaceTopics))
 	a.handle(http.MethodPut, namespacePath+"/unload", a.inNamespace(a.unloadNamespace))
-	a.handle(http.MethodGet, namespacePath+"/replication", a.inNamespace(func(call, string, broker.Policies) (reply, error) {
-		return asJSON(own, nil)
-	}))
-	a.handle(http.MethodPost, namespacePath+"/replication", a.inNamespace(func(c call, _ string, _ broker.Policies) (reply, error) {
-		clusters, err := required[[]string](c)
-		return done(cmp.Or(err, a.checkClusters(clusters)))
-	}))
 	registerPolicy(a, "retention", func(p *broker.Policies) **broker.Retention { return &p.Retention })
 	registerPolicy(a, "messageTTL", func(p *broker.Policies) **int32 { return &p.MessageTTLSeconds })
 	registerPolicy(a, "persistence", func(p *broker.Policies) **broker.Persistence { return &p.Persistence })
@@ -141,7 +133,7 @@ func (a api) createNamespace(c call) (reply, error) {
 	namespace, nameErr := c.namespace()
 	given, err := optional(c, namespacePolicies{})
 	fields, _ := optional[map[string]json.RawMessage](c, nil)
-	if err := cmp.Or(nameErr, err, a.offloadOfNew(&given.OffloadPolicies), a.checkClusters(given.Clusters)); err != nil {
+	if err := cmp.Or(nameErr, err, a.offloadOfNew(&given.OffloadPolicies)); err != nil {
 		return done(err)
 	}
 	for _, name := range unenforced {
@@ -149,16 +141,10 @@ func (a api) createNamespace(c call) (reply, error) {
 			return done(fmt.Errorf("the policy %s is %w", name, errUnsupported))
 		}
 	}
-	return done(a.Broker.CreateNamespace(c.Context(), namespace, given.Policies))
-}
-
-func (a api) checkClusters(clusters []string) error {
-	for _, name := range clusters {
-		if name != a.Info.Cluster {
-			return fmt.Errorf("replication to %.80q is %w, whose cluster is %q", name, errUnsupported, a.Info.Cluster)
-		}
+	if given.Remotes, err = a.Broker.RemotesAmong(c.Context(), namespace, given.Clusters); err != nil {
+		return done(err)
 	}
-	return nil
+	return done(a.Broker.CreateNamespace(c.Context(), namespace, given.Policies))
 }
 
 func (a api) namespaceTopics(c call, namespace string, _ broker.Policies) (_ reply, err error) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -12,11 +14,14 @@ import (
 	"github.com/streamrig/streamrig/core/internal/georep"
 )
 
+const defaultExpiryMargin = 7 * 24 * time.Hour
+
 func (a api) registerReplication() {
 	a.handle(http.MethodGet, namespacePath+"/replication", a.inNamespace(func(_ call, _ string, p broker.Policies) (reply, error) {
 		return asJSON(a.clustersOf(p), nil)
 	}))
 	a.handle(http.MethodPost, namespacePath+"/replication", a.inNamespace(a.setClusters))
+	a.handle(http.MethodGet, namespacePath+"/replicationCheck", a.inNamespace(a.checkReplication))
 }
 
 func (a api) clustersOf(p broker.Policies) []string {
@@ -50,6 +55,38 @@ func (a api) setClusters(c call, namespace string, _ broker.Policies) (reply, er
 		err = fmt.Errorf("the clusters are set, but not every topic follows them yet; ask again: %w", err)
 	}
 	return done(err)
+}
+
+// checkReplication covers the clusters of the query, or else those that the namespace has.
+func (a api) checkReplication(c call, namespace string, p broker.Policies) (_ reply, err error) {
+	info, query := a.currentInfo(), c.URL.Query()
+	inquiry := georep.Inquiry{Namespace: namespace, ExpiryMargin: defaultExpiryMargin, Storage: georep.Storage{
+		Fsync: info.Fsync, Ensemble: info.Ensemble, WriteQuorum: info.WriteQuorum, AckQuorum: info.AckQuorum,
+	}}
+	if text := query.Get("expiryMarginSeconds"); text != "" {
+		seconds, err := strconv.ParseUint(text, 10, 32)
+		if err != nil {
+			return done(fmt.Errorf("%w: expiryMarginSeconds is a whole number, not %.80q", ErrBadRequest, text))
+		}
+		inquiry.ExpiryMargin = time.Duration(seconds) * time.Second
+	}
+	if query.Has("cluster") {
+		if p.Remotes, err = a.Broker.RemotesAmong(c.Context(), namespace, append(query["cluster"], a.Info.Cluster)); err != nil {
+			return done(err)
+		}
+	}
+	if len(p.Remotes) == 0 {
+		return done(fmt.Errorf("%w: %s is not replicated; name the clusters to check", broker.ErrInvalid, namespace))
+	}
+	var findings []georep.Finding
+	for _, inquiry.Cluster = range p.Remotes {
+		found, err := a.Replication.Check(c.Context(), inquiry)
+		if err != nil {
+			return done(err)
+		}
+		findings = append(findings, found...)
+	}
+	return asJSON(findings, nil)
 }
 
 func replicationMetrics(service *georep.Service) prometheus.CollectorFunc {

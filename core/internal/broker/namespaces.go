@@ -184,6 +184,7 @@ func (b *Broker) noteNamespace(namespace string, policies Policies, version meta
 	defer b.mu.Unlock()
 	if known := b.rules[namespace]; known == nil || known.version < version {
 		b.rules[namespace] = policies.rules(b.config.Topics, version)
+		b.noteReplicated(policies.Remotes)
 	}
 	return b.rules[namespace]
 }

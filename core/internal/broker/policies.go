@@ -19,7 +19,9 @@ type Policies struct {
 	Quotas            map[QuotaType]Quota `json:"backlog_quota_map,omitempty"`
 	Persistence       *Persistence        `json:"persistence,omitempty"`
 	Dedup             *bool               `json:"deduplicationEnabled,omitempty"`
-	Auth              Permissions         `json:"auth_policies,omitzero"`
+	// Remotes are the other clusters that it is replicated to. The admin API adds this one.
+	Remotes []string    `json:"replication_clusters,omitempty"`
+	Auth    Permissions `json:"auth_policies,omitzero"`
 	OffloadPolicies
 }
 
@@ -127,6 +129,7 @@ type rules struct {
 	version meta.Version
 	policy  topic.Policy
 	fixed   fixedRules
+	remotes []string
 	schemas schema.Policy
 }
 
@@ -137,7 +140,7 @@ type fixedRules struct {
 }
 
 func (p Policies) rules(defaults topic.Config, version meta.Version) *rules {
-	r := &rules{version: version, schemas: p.Policy, fixed: fixedRules{defaults.Dedup, p.replication()}}
+	r := &rules{version: version, remotes: p.Remotes, schemas: p.Policy, fixed: fixedRules{defaults.Dedup, p.replication()}}
 	if p.Dedup != nil {
 		r.fixed.dedup = *p.Dedup
 	}

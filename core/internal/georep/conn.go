@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -33,11 +34,13 @@ type conn struct {
 	// ctx ends with the connection, and has the cause.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// ready is closed once the broker has accepted the connection, and the three fields after it are set.
+	// ready is closed once the broker has accepted the connection, and the four fields after it are set.
 	ready    chan struct{}
 	accepted bool
 	out      *netio.Writer
 	server   pulsar.Connected
+	// certificate is the broker's, or nil without TLS.
+	certificate *x509.Certificate
 
 	lastID atomic.Uint64
 	// silences counts the times of pingAfter since the last frame. stalled says that a wait for one has been in vain.
@@ -92,7 +95,7 @@ func (c *conn) serve() {
 		c.stalled.Store(false)
 		if connected, ok := cmd.(*pulsar.Connected); ok && !c.accepted {
 			opening.Stop()
-			c.accepted, c.server = true, *connected
+			c.accepted, c.server, c.certificate = true, *connected, netio.PeerCertificate(socket)
 			close(c.ready)
 			c.peer.work.Go(c.keepAlive)
 			continue
@@ -126,12 +129,15 @@ func (c *conn) credentials() (method string, data []byte, _ error) {
 	return "", nil, err
 }
 
+func clientVersion() string { return "streamrig " + version.String() }
+
 func (c *conn) greet() error {
 	method, data, err := c.credentials()
 	if err == nil {
 		c.send(&pulsar.Connect{
-			ClientVersion: "streamrig " + version.String(), ProtocolVersion: pulsar.ProtocolVersion,
+			ClientVersion: clientVersion(), ProtocolVersion: pulsar.ProtocolVersion,
 			AuthMethod: method, AuthData: data, ProxyToBrokerURL: c.key.beyond,
+			Features: pulsar.Features{AuthRefresh: true, DedupByPosition: true},
 		})
 	}
 	return err
@@ -162,6 +168,12 @@ func (c *conn) handle(cmd pulsar.Command) error {
 		}
 	case *pulsar.Ping:
 		c.send(&pulsar.Pong{})
+	case *pulsar.AuthChallenge:
+		method, data, err := c.credentials()
+		if err != nil {
+			return err
+		}
+		c.send(&pulsar.AuthResponse{ClientVersion: clientVersion(), Response: pulsar.AuthData{Method: method, Data: data}, ProtocolVersion: pulsar.ProtocolVersion})
 	case *pulsar.Error:
 		failure := pulsar.Failure{Code: cmd.Code, Message: cmd.Message}
 		if !c.accepted || cmd.RequestID == pulsar.NoRequest {

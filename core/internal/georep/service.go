@@ -16,15 +16,13 @@ import (
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/broker"
-	"github.com/streamrig/streamrig/protocol/pulsar"
 )
 
 // Config is what replication needs of its own cluster.
 type Config struct {
-	Cluster string
-	Broker  *broker.Broker
-	// Schema finds the schema of a topic's messages by its version. It gives nil for one that has been deleted.
-	Schema func(ctx context.Context, topic broker.Name, version []byte) (*pulsar.Schema, error)
+	Cluster         string
+	Broker          *broker.Broker
+	MaxMessageBytes int
 }
 
 // Service is one broker's replication. It runs nothing until a topic is replicated.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/streamrig/streamrig/core/internal/schema"
 	"github.com/streamrig/streamrig/core/internal/stamp"
 	"github.com/streamrig/streamrig/protocol/pulsar"
 )
@@ -118,7 +119,7 @@ func (s *session) send(ctx context.Context, q *queued) (err error) {
 }
 
 // byPosition reports whether the broker is an Apache Pulsar that tells repeats by their places.
-func (s *session) byPosition() bool { return false }
+func (s *session) byPosition() bool { return s.conn.server.Features.DedupByPosition }
 
 // versionOf registers a schema in the other cluster before its first message.
 func (s *session) versionOf(ctx context.Context, ours []byte) ([]byte, error) {
@@ -126,16 +127,22 @@ func (s *session) versionOf(ctx context.Context, ours []byte) ([]byte, error) {
 		return theirs, nil
 	}
 	l := s.link
-	schema, err := l.config.Schema(ctx, l.Topic.Name, ours)
-	if err != nil {
-		return nil, entryError{fmt.Errorf("read the schema of an entry: %w", err)}
+	subject := l.config.Broker.Schemas(l.Log)
+	var found schema.Version
+	number, err := schema.ParseNumber(ours)
+	if err == nil {
+		found, err = subject.Get(ctx, number)
 	}
-	if schema == nil {
+	if errors.Is(err, schema.ErrNotFound) {
 		slog.Warn("entries whose schema has been deleted are replicated without one", "topic", l.Log, "cluster", l.Cluster)
 		s.versions[string(ours)] = nil
 		return nil, nil
+	} else if err != nil {
+		return nil, entryError{fmt.Errorf("read the schema of an entry: %w", err)}
 	}
-	request := &pulsar.GetOrCreateSchema{RequestID: s.conn.newID(), Topic: l.Log.String(), Schema: *schema, ProducerName: stamp.ProducerName(l.config.Cluster, l.Cluster)}
+	request := &pulsar.GetOrCreateSchema{
+		RequestID: s.conn.newID(), Topic: l.Log.String(), Schema: *found.Wire(subject.Name()), ProducerName: stamp.ProducerName(l.config.Cluster, l.Cluster),
+	}
 	answer, err := ask[*pulsar.GetOrCreateSchemaResponse](ctx, s.conn, request.RequestID, request)
 	if _, refused := errors.AsType[pulsar.Failure](err); refused {
 		return nil, entryError{fmt.Errorf("the other cluster refuses the schema of the next message: %w", err)}

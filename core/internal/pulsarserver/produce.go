@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/streamrig/streamrig/core/internal/auth"
+	"github.com/streamrig/streamrig/core/internal/stamp"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 	"github.com/streamrig/streamrig/internal/buf"
@@ -89,6 +90,9 @@ func (p *producer) attach(ctx context.Context, cmd *pulsar.Producer, yield func(
 	if cmd.AccessMode < pulsar.AccessShared || cmd.AccessMode > pulsar.AccessExclusiveWithFencing {
 		return fmt.Errorf("producer access mode %d is %w", cmd.AccessMode, errUnsupported)
 	}
+	if source := stamp.SourceOf(p.name); source != "" && source == p.conn.server.config.Cluster {
+		return fmt.Errorf("%w: the replicator comes from a cluster with this one's name, %q", topic.ErrRefused, source)
+	}
 	origin, err := p.conn.origin(cmd.Properties)
 	if err := cmp.Or(err, checkLabel("producer", p.name), checkLabel("subscription", cmd.InitialSubscription)); err != nil {
 		return err
@@ -139,9 +143,12 @@ func (c *conn) publish(cmd *pulsar.Send, entry buf.Ref, frameBytes int) error {
 		c.server.unreserve(frameBytes)
 		return nil
 	}
-	if err == nil {
+	switch {
+	case err == nil && c.metadata.MarkerType != 0:
+		err = topic.ErrDuplicate // It is for brokers only, so it gets a receipt and is not stored.
+	case err == nil:
 		err = attached.Publish(entry, publishMillis)
-	} else if errors.Is(err, pulsar.ErrChecksum) {
+	case errors.Is(err, pulsar.ErrChecksum) || attached.Replicates():
 		attached.Skip(err)
 	}
 	p.pending.Push(pendingSend{cmd.SequenceID, cmd.HighestSequenceID, frameBytes, err})

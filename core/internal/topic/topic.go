@@ -189,7 +189,11 @@ func (t *Topic) Stats() Stats {
 	defer t.mu.Unlock()
 	stats := t.totals
 	stats.MessagesIn, stats.MessagesOut = t.in.messages, t.out.messages
-	stats.Producers = int64(len(t.producers))
+	for _, p := range t.producers {
+		if !p.Replicates() {
+			stats.Producers++
+		}
+	}
 	for _, f := range t.subscriptionFeeds() {
 		stats.Subscriptions++
 		stats.Consumers += int64(len(f.consumers))
