@@ -22,21 +22,27 @@ type BookieConfig struct {
 	Membership
 	// Addr, for BookKeeper's V2 protocol, and HTTPAddr default to free ports on loopback.
 	Addr, HTTPAddr string
+	// With TLS, Addr admits only nodes, and HTTPTLSAddr defaults to a free port on
+	// HTTPAddr's host. Either of those two may be Off.
+	TLS         TLS
+	HTTPTLSAddr string
 	// Auth keeps its HTTP routes to superusers.
 	Auth Auth
 }
 
 // Bookie is a running storage node.
 type Bookie struct {
-	node       *node
-	store      *bookie.Bookie
-	wire, http net.Listener
+	node  *node
+	store *bookie.Bookie
+	wire  net.Listener
+	http  ports
 }
 
 // StartBookie recovers the bookie's directories, and returns once it is serving.
 // ctx bounds only the start.
 func StartBookie(ctx context.Context, config BookieConfig) (*Bookie, error) {
-	if err := cmp.Or(config.Storage.resolve(), config.Membership.resolve(roster.Bookie), resolveAddrs(&config.Addr, &config.HTTPAddr), config.checkListeners(config.Addr)); err != nil {
+	addrErr := cmp.Or(resolveAddrs(&config.Addr), config.TLS.resolvePair("HTTP", &config.HTTPAddr, &config.HTTPTLSAddr))
+	if err := cmp.Or(config.Storage.resolve(), config.Membership.resolve(roster.Bookie), addrErr, config.checkListeners(config.Addr)); err != nil {
 		return nil, err
 	}
 	b := &Bookie{node: newNode()}
@@ -50,14 +56,17 @@ func (b *Bookie) start(ctx context.Context, config BookieConfig) error {
 	if err := b.node.loadAuth(config.Auth); err != nil {
 		return err
 	}
+	if err := b.node.loadTLS(config.TLS, config.Auth, true); err != nil {
+		return err
+	}
 	id, err := b.node.openDataDir(config.Storage, identity{Layout: bookieRole})
 	if err != nil {
 		return err
 	}
-	if b.wire, err = b.node.listen(config.Addr); err != nil {
+	if b.wire, err = b.node.listenForNodes(config.Addr); err != nil {
 		return err
 	}
-	if b.http, err = b.node.listen(config.HTTPAddr); err != nil {
+	if b.http, err = b.node.listenHTTP(config.HTTPAddr, config.HTTPTLSAddr); err != nil {
 		return err
 	}
 	if len(config.Metadata) == 0 {
@@ -98,7 +107,7 @@ func (b *Bookie) serve(store *bookie.Bookie, incarnation string) {
 func (b *Bookie) Addr() string { return b.wire.Addr().String() }
 
 // HTTPAddr is the host and port of health, metrics and profiles.
-func (b *Bookie) HTTPAddr() string { return b.http.Addr().String() }
+func (b *Bookie) HTTPAddr() string { return addrOf(b.http.plain) }
 
 // Close stops the bookie cleanly. Further calls return the same result.
 func (b *Bookie) Close() error { return b.node.close() }

@@ -35,14 +35,12 @@ type bookieMember struct {
 // joinCluster opens the storage if its cookies allow, and serves it under its name.
 func (b *Bookie) joinCluster(ctx context.Context, config BookieConfig, id identity) (err error) {
 	self := roster.Member{Kind: roster.Bookie, Name: config.Name}
-	var httpErr error
 	self.Addr, err = config.advertised(b.wire)
-	self.HTTPAddr, httpErr = config.advertised(b.http)
-	if err := cmp.Or(err, httpErr); err != nil {
+	if err := cmp.Or(err, config.advertisedPair(b.http, &self.HTTPAddr, &self.HTTPTLSAddr)); err != nil {
 		return err
 	}
 	m := new(bookieMember)
-	if m.cluster, err = b.node.connect(ctx, config.Metadata, roster.Config{}); err != nil {
+	if m.cluster, err = b.node.connect(ctx, config.Membership, roster.Config{}); err != nil {
 		return err
 	}
 	if err := m.open(ctx, b.node, config, id); err != nil {

@@ -34,7 +34,7 @@ func newMemberRig(t *testing.T) *memberRig {
 	server, err := core.StartMetadata(core.MetadataConfig{DataDir: t.TempDir()})
 	m.check(err)
 	m.bookieConfig.DataDir, m.bookieConfig.Metadata = t.TempDir(), []string{server.Addr()}
-	m.meta, err = etcd.Connect(ctx, m.bookieConfig.Metadata)
+	m.meta, err = etcd.Connect(ctx, m.bookieConfig.Metadata, nil)
 	m.check(err)
 	t.Cleanup(func() { m.check(errors.Join(m.bookie.Close(), m.meta.Close(), server.Close())) })
 	m.startBookie()

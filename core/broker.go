@@ -41,7 +41,7 @@ func (b *Broker) start(ctx context.Context, config BrokerConfig) error {
 	if err := b.listen(config); err != nil {
 		return err
 	}
-	c, err := n.connect(ctx, config.Metadata, roster.Config{Monitor: true})
+	c, err := n.connect(ctx, config.Membership, roster.Config{Monitor: true})
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (b *Broker) start(ctx context.Context, config BrokerConfig) error {
 	if err != nil {
 		return err
 	}
-	info.KafkaAddr = b.self.KafkaAddr
+	info.KafkaAddr, info.KafkaTLSAddr = b.self.KafkaAddr, b.self.KafkaTLSAddr
 	described := admin.Config{Info: info, Cluster: routes}
 	if err := f.openKafka(ctx, config.Service, c.meta, described); err != nil {
 		return err
@@ -85,24 +85,28 @@ func (b *Broker) start(ctx context.Context, config BrokerConfig) error {
 }
 
 func (b *Broker) listen(config BrokerConfig) error {
+	if err := b.front.node.loadTLS(config.TLS, config.Auth, true); err != nil {
+		return err
+	}
 	if err := b.front.listen(config.Service); err != nil {
 		return err
 	}
-	addr, err := config.advertised(b.front.pulsar)
-	httpAddr, httpErr := config.advertised(b.front.http)
-	kafkaAddr, kafkaErr := config.advertised(b.front.kafka)
-	b.self = roster.Member{Kind: roster.Broker, Name: config.Name, Addr: addr, HTTPAddr: httpAddr, KafkaAddr: kafkaAddr}
-	return cmp.Or(err, httpErr, kafkaErr)
+	b.self = roster.Member{Kind: roster.Broker, Name: config.Name}
+	return cmp.Or(
+		config.advertisedPair(b.front.pulsar, &b.self.Addr, &b.self.TLSAddr),
+		config.advertisedPair(b.front.http, &b.self.HTTPAddr, &b.self.HTTPTLSAddr),
+		config.advertisedPair(b.front.kafka, &b.self.KafkaAddr, &b.self.KafkaTLSAddr),
+	)
 }
 
-func (b *Broker) locator(members *roster.Roster) func(context.Context, broker.Name) (string, error) {
-	return func(ctx context.Context, name broker.Name) (string, error) {
+func (b *Broker) locator(members *roster.Roster) func(context.Context, broker.Name) (roster.Member, error) {
+	return func(ctx context.Context, name broker.Name) (roster.Member, error) {
 		owner, err := b.front.broker.Locate(ctx, name)
 		member, live := members.Find(roster.Broker, owner)
 		if err == nil && !live {
 			err = fmt.Errorf("%w: %s has just left", topiclog.ErrNotOwner, owner)
 		}
-		return member.Addr, err
+		return member, err
 	}
 }
 

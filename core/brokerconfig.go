@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/meta"
@@ -57,9 +56,11 @@ func (c *BrokerConfig) resolve() error {
 }
 
 func (c *BrokerConfig) resolveListeners() error {
-	host, _, _ := net.SplitHostPort(c.PulsarAddr)
-	c.ReplicaAddr = cmp.Or(c.ReplicaAddr, net.JoinHostPort(host, "0"))
-	return cmp.Or(resolveAddrs(&c.ReplicaAddr), c.checkListeners(c.PulsarAddr, c.HTTPAddr, c.KafkaAddr, c.ReplicaAddr))
+	if c.TLS.on() && (c.PulsarTLSAddr == Off || c.HTTPTLSAddr == Off) {
+		return configError("with TLS, the other nodes need a broker's TLS addresses for Pulsar and HTTP")
+	}
+	c.ReplicaAddr = cmp.Or(c.ReplicaAddr, c.freePort())
+	return cmp.Or(resolveAddrs(&c.ReplicaAddr), c.checkListeners(c.PulsarAddr, c.HTTPAddr, c.KafkaAddr, c.PulsarTLSAddr, c.HTTPTLSAddr, c.KafkaTLSAddr, c.ReplicaAddr))
 }
 
 // resolveLayout refuses the other layout's durability, so that nobody believes in copies that are not made.

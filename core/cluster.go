@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -18,7 +17,10 @@ import (
 // Membership says how a broker or a bookie joins a cluster.
 type Membership struct {
 	// Metadata lists the client addresses of an etcd cluster, each HOST:PORT.
+	// They are reached as other nodes are, unless they start with http:// or https://.
 	Metadata []string
+	// MetadataTLS, if set, takes the place of the node's own files for reaching them.
+	MetadataTLS ClientTLS
 	// Name is the node's identity, broker-1 or bookie-1 by default. It may come back on other ports.
 	Name string
 	// Advertise is the host at which others reach the node. The default is the one that it listens on.
@@ -26,14 +28,15 @@ type Membership struct {
 }
 
 func (m *Membership) resolve(kind roster.Kind) error {
-	m.Name, m.Metadata = cmp.Or(m.Name, string(kind)+"-1"), slices.Clone(m.Metadata)
+	m.Name = cmp.Or(m.Name, string(kind)+"-1")
 	if err := roster.CheckName(m.Name); err != nil {
 		return configError(err.Error())
 	}
 	if net.ParseIP(m.Advertise) == nil && strings.ContainsAny(m.Advertise, ":/?#@[] \t\n") {
 		return configError(fmt.Sprintf("the advertised host %q must be a name or an IP address, without a port", m.Advertise))
 	}
-	return resolveEndpoints(m.Metadata)
+	_, err := endpointAddrs(m.Metadata)
+	return err
 }
 
 // checkListeners refuses addresses that others would not find at the advertised
@@ -49,18 +52,15 @@ func (m *Membership) checkListeners(addrs ...string) error {
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
-// resolveEndpoints also takes the http:// form in which etcd's own tools show them.
-func resolveEndpoints(endpoints []string) error {
+// endpointAddrs also takes the URLs as which etcd's own tools show them.
+func endpointAddrs(endpoints []string) ([]string, error) {
+	addrs := make([]string, len(endpoints))
 	for i, endpoint := range endpoints {
-		endpoints[i] = strings.TrimPrefix(endpoint, "http://")
-		if strings.HasPrefix(endpoint, "https://") {
-			return configError(fmt.Sprintf("the metadata address %q needs TLS, which is not supported", endpoint))
-		}
-		if !isFixedAddr(endpoints[i]) {
-			return configError(fmt.Sprintf("the metadata address %q is not HOST:PORT", endpoint))
+		if addrs[i] = withoutScheme(endpoint); !isFixedAddr(addrs[i]) {
+			return nil, configError(fmt.Sprintf("the metadata address %q is not HOST:PORT", endpoint))
 		}
 	}
-	return nil
+	return addrs, nil
 }
 
 func isFixedAddr(addr string) bool {
@@ -85,12 +85,18 @@ type cluster struct {
 }
 
 // connect reaches the metadata servers. A broker has the roster monitor the other nodes.
-func (n *node) connect(ctx context.Context, endpoints []string, config roster.Config) (*cluster, error) {
-	store, err := etcd.Connect(ctx, endpoints)
+func (n *node) connect(ctx context.Context, m Membership, config roster.Config) (*cluster, error) {
+	addrs, err := endpointAddrs(m.Metadata)
+	dialer, dialerErr := metadataDialer(m.Metadata, m.MetadataTLS, n.tls.dialer)
+	if err := cmp.Or(err, dialerErr); err != nil {
+		return nil, err
+	}
+	store, err := etcd.Connect(ctx, addrs, dialer)
 	if err != nil {
 		return nil, err
 	}
 	n.onClose(store.Close)
+	config.Dialer = n.tls.dialer
 	members, err := roster.Open(ctx, store, config)
 	if err != nil {
 		return nil, err

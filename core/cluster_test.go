@@ -84,13 +84,15 @@ func TestBrokersThatDoNotFitAreRefused(t *testing.T) {
 	t.Parallel()
 	c := newClusterRig(t, core.SegmentLayout, 1)
 	for want, change := range map[string]func(*core.BrokerConfig){
-		"has the segment layout":     func(b *core.BrokerConfig) { b.Layout = core.LedgerLayout },
-		`cluster "streamrig", not`:   func(b *core.BrokerConfig) { b.Cluster = "other" },
-		"no data directory":          func(b *core.BrokerConfig) { b.DataDir = "" },
-		"not an ensemble":            func(b *core.BrokerConfig) { b.Ensemble = 3 },
-		"3 of 2 copies":              func(b *core.BrokerConfig) { b.Copies, b.MinInSync = 2, 3 },
-		"does not reach it":          func(b *core.BrokerConfig) { b.Advertise = "broker.invalid" },
-		"needs TLS":                  func(b *core.BrokerConfig) { b.Metadata = []string{"https://" + c.endpoints[0]} },
+		"has the segment layout":   func(b *core.BrokerConfig) { b.Layout = core.LedgerLayout },
+		`cluster "streamrig", not`: func(b *core.BrokerConfig) { b.Cluster = "other" },
+		"no data directory":        func(b *core.BrokerConfig) { b.DataDir = "" },
+		"not an ensemble":          func(b *core.BrokerConfig) { b.Ensemble = 3 },
+		"3 of 2 copies":            func(b *core.BrokerConfig) { b.Copies, b.MinInSync = 2, 3 },
+		"does not reach it":        func(b *core.BrokerConfig) { b.Advertise = "broker.invalid" },
+		"neither with one with https": func(b *core.BrokerConfig) {
+			b.Metadata = []string{"https://" + c.endpoints[0], "http://" + c.endpoints[0]}
+		},
 		"no metadata address":        func(b *core.BrokerConfig) { b.Metadata = nil },
 		"not 1 to 63 letters, digit": func(b *core.BrokerConfig) { b.Name = "a/b" },
 	} {

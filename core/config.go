@@ -62,6 +62,10 @@ type Service struct {
 	PulsarAddr, HTTPAddr string
 	// KafkaAddr defaults to a free port on PulsarAddr's host.
 	KafkaAddr string
+	// With TLS, each protocol also has a TLS address, by default a free port on
+	// the host of its plain one. Either of the two may be Off.
+	TLS                                      TLS
+	PulsarTLSAddr, HTTPTLSAddr, KafkaTLSAddr string
 	// Ensemble, WriteQuorum and AckQuorum spread ledgers over the bookies. The
 	// default is one copy; given only some, the rest follow from them.
 	Ensemble, WriteQuorum, AckQuorum int
@@ -166,10 +170,7 @@ func (c *Service) resolve() error {
 	if err := c.replication().Validate(); err != nil {
 		return configError(err.Error())
 	}
-	if host, _, err := net.SplitHostPort(c.PulsarAddr); err == nil {
-		c.KafkaAddr = cmp.Or(c.KafkaAddr, net.JoinHostPort(host, "0"))
-	}
-	return resolveAddrs(&c.PulsarAddr, &c.HTTPAddr, &c.KafkaAddr)
+	return c.resolveListeners()
 }
 
 func (c *Service) replication() ledger.Replication {

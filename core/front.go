@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"net"
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/admin"
@@ -12,9 +11,11 @@ import (
 	"github.com/streamrig/streamrig/core/internal/kafkaserver"
 	"github.com/streamrig/streamrig/core/internal/kafkatopic"
 	"github.com/streamrig/streamrig/core/internal/pulsarserver"
+	"github.com/streamrig/streamrig/core/internal/roster"
 	"github.com/streamrig/streamrig/core/internal/subscription"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
+	"github.com/streamrig/streamrig/internal/netio"
 	"github.com/streamrig/streamrig/internal/version"
 )
 
@@ -28,12 +29,12 @@ const (
 // front is all that lies above the logs, the same in a standalone and in a cluster's broker.
 type front struct {
 	node         *node
-	pulsar, http net.Listener
+	pulsar, http ports
 	broker       *broker.Broker
 	// logs shares the store between the two protocols.
 	logs *topiclog.Router
 
-	kafka       net.Listener
+	kafka       ports
 	topics      *kafkatopic.Host
 	groups      *group.Coordinator
 	kafkaServer *kafkaserver.Server
@@ -43,11 +44,11 @@ func (f *front) listen(service Service) (err error) {
 	if err := f.node.loadAuth(service.Auth); err != nil {
 		return err
 	}
-	if f.pulsar, err = f.node.listen(service.PulsarAddr); err == nil {
-		f.http, err = f.node.listen(service.HTTPAddr)
+	if f.pulsar, err = f.node.listenPair(service.PulsarAddr, service.PulsarTLSAddr, netio.TLSListener); err == nil {
+		f.http, err = f.node.listenHTTP(service.HTTPAddr, service.HTTPTLSAddr)
 	}
 	if err == nil {
-		f.kafka, err = f.node.listen(service.KafkaAddr)
+		f.kafka, err = f.node.listenPair(service.KafkaAddr, service.KafkaTLSAddr, netio.TLSListener)
 	}
 	return err
 }
@@ -68,7 +69,7 @@ func (f *front) open(ctx context.Context, service Service, config broker.Config)
 }
 
 // serve answers on the ports for Pulsar and HTTP. locate is nil for a standalone.
-func (f *front) serve(service Service, locate func(context.Context, broker.Name) (string, error), routes admin.Config) {
+func (f *front) serve(service Service, locate func(context.Context, broker.Name) (roster.Member, error), routes admin.Config) {
 	routes.Replication = f.replicate(service, routes.Cluster)
 	server := pulsarserver.Serve(f.pulsar, f.broker, pulsarserver.Config{
 		Version: version.String(), Cluster: service.Cluster, MaxMessageBytes: service.MaxMessageBytes, Locate: locate, Guard: f.node.guard,
@@ -86,7 +87,7 @@ func (f *front) serve(service Service, locate func(context.Context, broker.Name)
 		return err
 	})
 	routes.Info.Version, routes.Info.Cluster = version.String(), service.Cluster
-	routes.PulsarAddr, routes.HTTPAddr = f.pulsar.Addr().String(), f.http.Addr().String()
+	routes.Listeners = roster.Member{Addr: addrOf(f.pulsar.plain), TLSAddr: addrOf(f.pulsar.secure), HTTPAddr: addrOf(f.http.plain), HTTPTLSAddr: addrOf(f.http.secure)}
 	routes.Simulated, routes.Dirs, routes.Bookies = f.node.simulated, f.node.dirs, f.node.bookies
 	routes.Disk, routes.Broker, routes.Connections = f.node.disk, f.broker, server.Connections
 	routes.Tier = f.node.tier

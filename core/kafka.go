@@ -37,7 +37,7 @@ func (f *front) openKafka(ctx context.Context, service Service, metadata meta.Sh
 	config.Topics, config.Groups = f.topics, f.groups
 	f.kafkaServer = kafkaserver.Serve(f.kafka, config)
 	f.node.onClose(f.kafkaServer.Close)
-	slog.Info("serving Kafka's protocol", "address", f.kafka.Addr())
+	slog.Info("serving Kafka's protocol", "address", addrOf(f.kafka.plain), "tlsAddress", addrOf(f.kafka.secure))
 	return nil
 }
 

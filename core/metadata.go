@@ -23,6 +23,10 @@ type MetadataConfig struct {
 	DataDir string
 	// Addr, for brokers and bookies, and HTTPAddr default to free ports on loopback.
 	Addr, HTTPAddr string
+	// With TLS, Addr and PeerAddr admit only nodes, and HTTPTLSAddr defaults to a free port on
+	// HTTPAddr's host. Either of those two may be Off.
+	TLS         TLS
+	HTTPTLSAddr string
 	// Peers gives, by name, the HOST:PORT at which the servers reach each other,
 	// this one included. It is empty for a single server, and fixed at the first start.
 	Peers map[string]string
@@ -52,7 +56,7 @@ func (c *MetadataConfig) resolve() error {
 		return configError("two peers have one address")
 	}
 	c.PeerAddr = cmp.Or(c.PeerAddr, own)
-	return resolveAddrs(&c.Addr, &c.HTTPAddr, &c.PeerAddr)
+	return cmp.Or(resolveAddrs(&c.Addr, &c.PeerAddr), c.TLS.resolvePair("HTTP", &c.HTTPAddr, &c.HTTPTLSAddr))
 }
 
 // member is stored, because etcd ignores its peers after the first start: three
@@ -65,13 +69,17 @@ func (c *MetadataConfig) member() string {
 	for _, name := range slices.Sorted(maps.Keys(c.Peers)) {
 		peers = append(peers, name+"="+c.Peers[name])
 	}
+	if c.TLS.on() {
+		return c.Name + " of " + strings.Join(peers, ",") + " with TLS"
+	}
 	return c.Name + " of " + strings.Join(peers, ",")
 }
 
 // Metadata is a running metadata server: an etcd that compacts its own history.
 type Metadata struct {
-	node       *node
-	addr, http net.Addr
+	node *node
+	addr net.Addr
+	http ports
 }
 
 // StartMetadata returns once the server is serving. One that has peers returns
@@ -89,29 +97,28 @@ func StartMetadata(config MetadataConfig) (*Metadata, error) {
 
 func (m *Metadata) start(config MetadataConfig) error {
 	n, storage := m.node, Storage{DataDir: config.DataDir, IO: disk.Fdatasync}
-	if err := cmp.Or(storage.resolve(), n.loadAuth(config.Auth)); err != nil {
+	if err := cmp.Or(storage.resolve(), n.loadTLS(config.TLS, config.Auth, true), n.loadAuth(config.Auth)); err != nil {
 		return err
 	}
 	id, err := n.openDataDir(storage, identity{Layout: metadataRole, Member: config.member()})
 	if err != nil {
 		return err
 	}
-	listener, err := n.listen(config.HTTPAddr)
-	if err != nil {
+	if m.http, err = n.listenHTTP(config.HTTPAddr, config.HTTPTLSAddr); err != nil {
 		return err
 	}
 	if err := n.claim(id, config.DataDir, nil); err != nil {
 		return err
 	}
 	network := etcd.Network{Addr: config.Addr, Name: config.Name, PeerAddr: config.PeerAddr, Peers: config.Peers}
-	server, err := etcd.Serve(filepath.Join(config.DataDir, "metadata"), network, nil)
+	server, err := etcd.Listen(filepath.Join(config.DataDir, "metadata"), network, config.TLS.forNodes())
 	if err != nil {
 		return err
 	}
 	n.onClose(server.Close)
-	m.addr, m.http = server.Addr(), listener.Addr()
+	m.addr = server.Addr()
 	warnIfExposed(m.addr)
-	n.serveHTTP(listener, admin.Handler(admin.Config{Info: admin.Info{Version: version.String(), Fsync: true}, Health: server.Check, Guard: n.guard}))
+	n.serveHTTP(m.http, admin.Handler(admin.Config{Info: admin.Info{Version: version.String(), Fsync: true}, Health: server.Check, Guard: n.guard}))
 	return nil
 }
 
@@ -119,7 +126,7 @@ func (m *Metadata) start(config MetadataConfig) error {
 func (m *Metadata) Addr() string { return m.addr.String() }
 
 // HTTPAddr is the host and port of health, metrics and profiles.
-func (m *Metadata) HTTPAddr() string { return m.http.String() }
+func (m *Metadata) HTTPAddr() string { return addrOf(m.http.plain) }
 
 // Close stops the server cleanly. Further calls return the same result.
 func (m *Metadata) Close() error { return m.node.close() }

@@ -32,6 +32,7 @@ type node struct {
 	// tier is nil but on a broker of the ledger layout.
 	tier    *ledgerlog.Tier
 	noFsync bool
+	tls     nodeTLS
 	// guard is nil without authentication.
 	guard  *auth.Guard
 	routes *admin.Router

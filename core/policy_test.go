@@ -173,7 +173,7 @@ func TestAnyBrokerAnswers(t *testing.T) {
 // wantCopies reads what the metadata says of every ledger or partition.
 func (c *clusterRig) wantCopies(copies, acks int) {
 	c.t.Helper()
-	store, err := etcd.Connect(c.ctx, c.endpoints)
+	store, err := etcd.Connect(c.ctx, c.endpoints, nil)
 	c.check(err)
 	defer func() { c.check(store.Close()) }()
 	records, err := store.List(c.ctx, "")

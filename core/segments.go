@@ -26,7 +26,7 @@ func (n *node) openSegments(storage Storage, id identity, segmentBytes int64) (*
 
 // openSharedSegments builds the segment layout on this broker's disks.
 func (n *node) openSharedSegments(ctx context.Context, config BrokerConfig, c *cluster, _ *roster.Registration) (sharedLogs, error) {
-	listener, err := n.listen(config.ReplicaAddr)
+	listener, err := n.listenForNodes(config.ReplicaAddr)
 	if err != nil {
 		return sharedLogs{}, err
 	}

@@ -19,6 +19,8 @@ type ShellRequest struct {
 	// Metadata names a running cluster. Of Storage, the directories name a stopped server.
 	Metadata []string
 	Storage
+	// TLS has a node's certificate, for a cluster with TLS. MetadataTLS is as in Membership.
+	TLS, MetadataTLS ClientTLS
 	// RepairRate limits the copying of a decommission, to 64 MiB a second by default.
 	RepairRate int64
 	// Offload names the store whose objects are to be checked.

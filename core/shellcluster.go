@@ -32,14 +32,14 @@ type running struct {
 
 // withCluster refuses a cluster of the other layout, whose lists would only be empty.
 func (s *shell) withCluster(layout Layout, use func(*running) error) error {
-	endpoints := slices.Clone(s.Metadata)
-	if len(endpoints) == 0 {
+	if len(s.Metadata) == 0 {
 		return configError("no metadata address was given")
 	}
-	if err := resolveEndpoints(endpoints); err != nil {
+	var err error
+	if s.node.tls.dialer, err = s.TLS.dialer(); err != nil {
 		return err
 	}
-	c, err := s.node.connect(s.ctx, endpoints, roster.Config{})
+	c, err := s.node.connect(s.ctx, Membership{Metadata: s.Metadata, MetadataTLS: s.MetadataTLS}, roster.Config{})
 	if err != nil {
 		return err
 	}

@@ -92,21 +92,23 @@ func (s *shell) move() error {
 		if !live {
 			return configError(fmt.Sprintf("no broker named %.80q is up", row.To))
 		}
-		if row.BytesMoved, err = s.askToMove(to, query); err != nil {
+		if row.BytesMoved, err = r.askToMove(to, query); err != nil {
 			return err
 		}
 		return inspect.Print(s.out, s.JSON, row)
 	})
 }
 
-func (s *shell) askToMove(to roster.Member, query url.Values) (bytes int64, err error) {
+func (r *running) askToMove(to roster.Member, query url.Values) (bytes int64, err error) {
 	const maxAnswerBytes = 64 << 10
-	request, err := http.NewRequestWithContext(s.ctx, http.MethodPost, "http://"+to.HTTPAddr+"/streamrig/v1/move?"+query.Encode(), nil)
+	request, err := http.NewRequestWithContext(r.ctx, http.MethodPost, r.roster.PeerURL(to)+"/streamrig/v1/move?"+query.Encode(), nil)
 	if err != nil {
 		return 0, err
 	}
 	// A bare transport uses no proxy and follows no redirect.
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	transport := r.roster.Dialer().Transport()
+	transport.DisableKeepAlives = true
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return 0, fmt.Errorf("no answer from %s, though a move that has begun goes on: %w", to.Name, err)
 	}

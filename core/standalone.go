@@ -33,6 +33,9 @@ func StartStandalone(ctx context.Context, config StandaloneConfig) (*Standalone,
 
 func (s *Standalone) start(ctx context.Context, config StandaloneConfig) error {
 	n := s.front.node
+	if err := n.loadTLS(config.TLS, config.Auth, false); err != nil {
+		return err
+	}
 	if err := config.offload().check(config.Layout); err != nil {
 		return err
 	}
@@ -61,7 +64,7 @@ func (s *Standalone) start(ctx context.Context, config StandaloneConfig) error {
 	routes := admin.Config{Info: admin.Info{
 		Layout: string(id.Layout), Fsync: !config.NoFsync,
 		Ensemble: config.Ensemble, WriteQuorum: config.WriteQuorum, AckQuorum: config.AckQuorum,
-		KafkaAddr: s.KafkaAddr(),
+		KafkaAddr: s.KafkaAddr(), KafkaTLSAddr: s.KafkaTLSAddr(),
 	}}
 	if err := s.front.openKafka(ctx, config.Service, metadata, routes); err != nil {
 		return err
@@ -91,13 +94,13 @@ func (n *node) openLogs(config StandaloneConfig, id identity, metadata meta.Shar
 }
 
 // PulsarAddr is the host and port for Pulsar clients.
-func (s *Standalone) PulsarAddr() string { return s.front.pulsar.Addr().String() }
+func (s *Standalone) PulsarAddr() string { return addrOf(s.front.pulsar.plain) }
 
 // KafkaAddr is the host and port for Kafka clients.
-func (s *Standalone) KafkaAddr() string { return s.front.kafka.Addr().String() }
+func (s *Standalone) KafkaAddr() string { return addrOf(s.front.kafka.plain) }
 
 // HTTPAddr is the host and port of the admin API, metrics and profiles.
-func (s *Standalone) HTTPAddr() string { return s.front.http.Addr().String() }
+func (s *Standalone) HTTPAddr() string { return addrOf(s.front.http.plain) }
 
 // Close answers the pending sends, saves the cursors and stops the server.
 // Further calls return the same result.

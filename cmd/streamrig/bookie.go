@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -28,7 +27,10 @@ func bookieCommand() *cobra.Command {
 				if err != nil {
 					return nil, "", err
 				}
-				return server, fmt.Sprintf("bookie://%s?admin=http://%s", server.Addr(), server.HTTPAddr()), nil
+				if config.TLS.CertFile != "" {
+					return server, targetOf("bookie", "", server.Addr(), server, config.TLS), nil
+				}
+				return server, targetOf("bookie", server.Addr(), "", server, config.TLS), nil
 			})
 		},
 	}
@@ -37,5 +39,6 @@ func bookieCommand() *cobra.Command {
 	registerMembership(cmd, &config.Membership, "bookie-1")
 	cmd.Flags().StringVar(&config.Addr, "addr", "127.0.0.1:3181", "`address` for BookKeeper clients; port 0 picks a free one")
 	cmd.Flags().StringVar(&config.HTTPAddr, "http-addr", "127.0.0.1:0", "`address` for health, metrics and profiles")
+	registerNodeTLS(cmd, &config.TLS, &config.HTTPTLSAddr)
 	return cmd
 }

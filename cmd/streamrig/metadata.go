@@ -39,7 +39,7 @@ func metadataCommand() *cobra.Command {
 					return nil, "", err
 				}
 				if printHTTP {
-					return server, server.Addr() + " http://" + server.HTTPAddr(), nil
+					return server, server.Addr() + " " + httpURL(server), nil
 				}
 				return server, server.Addr(), nil
 			})
@@ -54,5 +54,6 @@ func metadataCommand() *cobra.Command {
 	flags.StringVar(&config.Name, "name", "", "this node's `name` among --peers")
 	flags.StringVar(&config.PeerAddr, "peer-addr", "", "`address` on which to listen for the other nodes (default: this node's in --peers)")
 	flags.StringSliceVar(&peers, "peers", nil, "all the `nodes`, this one included, as NAME=HOST:PORT[,...]")
+	registerNodeTLS(cmd, &config.TLS, &config.HTTPTLSAddr)
 	return cmd
 }

@@ -101,6 +101,7 @@ func (s *sizeFlag) Set(text string) error {
 func registerMembership(cmd *cobra.Command, m *core.Membership, defaultName string) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&m.Metadata, "metadata", nil, "`addresses` of the metadata servers or of any etcd cluster, as HOST:PORT[,...]")
+	registerMetadataTLS(cmd, &m.MetadataTLS)
 	flags.StringVar(&m.Name, "name", defaultName, "this node's `name`, which is its identity in the cluster")
 	flags.StringVar(&m.Advertise, "advertise", "", "`host` at which others reach this node (default: the one that it listens on)")
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"time"
@@ -24,9 +23,10 @@ func (f *serviceFlags) register(cmd *cobra.Command, defaultCluster string) {
 	flags, s := cmd.Flags(), &f.service
 	registerAuth(cmd, &s.Auth)
 	flags.StringVar(&s.Cluster, "cluster", defaultCluster, "the cluster's `name`")
-	flags.StringVar(&s.PulsarAddr, "pulsar-addr", "127.0.0.1:6650", "`address` for Pulsar clients; port 0 picks a free one")
+	flags.StringVar(&s.PulsarAddr, "pulsar-addr", "127.0.0.1:6650", "`address` for Pulsar clients; port 0 picks a free one; with TLS this and the other plain listeners may be off")
 	flags.StringVar(&s.KafkaAddr, "kafka-addr", "127.0.0.1:9092", "`address` for Kafka clients; if it is not given and the default is in use, a free port is taken")
 	flags.StringVar(&s.HTTPAddr, "http-addr", "127.0.0.1:8080", "`address` for the admin API, metrics and profiles")
+	registerServiceTLS(cmd, s)
 	flags.IntVar(&s.Ensemble, "ensemble", 0, "bookies that a ledger is striped over (default: the write quorum)")
 	flags.IntVar(&s.WriteQuorum, "write-quorum", 0, "copies of each entry (default: the ensemble, or 1)")
 	flags.IntVar(&s.AckQuorum, "ack-quorum", 0, "copies that an ack waits for (default: the write quorum)")
@@ -54,7 +54,12 @@ func (f *serviceFlags) fill(s *core.Service) error {
 // settleKafkaAddr keeps the default from stopping a server that was not asked to
 // serve Kafka: beside Apache Kafka, beside another of ours, or on an advertised host.
 func settleKafkaAddr(cmd *cobra.Command, s *core.Service, advertise string) {
+	defer settleTLSAddrs(s)
 	if cmd.Flags().Changed("kafka-addr") {
+		return
+	}
+	if s.PulsarAddr == core.Off {
+		s.KafkaAddr = core.Off
 		return
 	}
 	host, port, _ := net.SplitHostPort(s.KafkaAddr)
@@ -69,8 +74,4 @@ func settleKafkaAddr(cmd *cobra.Command, s *core.Service, advertise string) {
 		return
 	}
 	_ = listener.Close() // The server listens again, and reports what is wrong.
-}
-
-func pulsarTarget(pulsarAddr, httpAddr string) string {
-	return fmt.Sprintf("pulsar://%s?admin=http://%s", pulsarAddr, httpAddr)
 }

@@ -75,8 +75,10 @@ func (s *shellFlags) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-func (s *shellFlags) metadataFlag(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&s.request.Metadata, "metadata", nil, "`addresses` of a running cluster's metadata servers, as HOST:PORT[,...]")
+func (s *shellFlags) metadataFlag(cmd *cobra.Command) {
+	registerClientTLS(cmd, &s.request.TLS, "tls", "the cluster's nodes")
+	registerMetadataTLS(cmd, &s.request.MetadataTLS)
+	cmd.Flags().StringSliceVar(&s.request.Metadata, "metadata", nil, "`addresses` of a running cluster's metadata servers, as HOST:PORT[,...]")
 }
 
 func (s *shellFlags) diskFlags(flags *pflag.FlagSet) {
@@ -85,13 +87,13 @@ func (s *shellFlags) diskFlags(flags *pflag.FlagSet) {
 }
 
 func (s *shellFlags) online(cmd *cobra.Command) *cobra.Command {
-	s.metadataFlag(cmd.Flags())
+	s.metadataFlag(cmd)
 	_ = cmd.MarkFlagRequired("metadata") // It fails only for a flag that does not exist.
 	return cmd
 }
 
 func (s *shellFlags) listing(cmd *cobra.Command) *cobra.Command {
-	s.metadataFlag(cmd.Flags())
+	s.metadataFlag(cmd)
 	cmd.Flags().StringVar(&s.request.DataDir, "data-dir", "", "data `directory` of a stopped standalone")
 	s.diskFlags(cmd.Flags())
 	cmd.MarkFlagsOneRequired("metadata", "data-dir")

@@ -37,7 +37,7 @@ func standaloneCommand() *cobra.Command {
 				if err != nil {
 					return nil, "", err
 				}
-				return server, pulsarTarget(server.PulsarAddr(), server.HTTPAddr()), nil
+				return server, targetOf("pulsar", server.PulsarAddr(), server.PulsarTLSAddr(), server, config.TLS), nil
 			})
 		},
 	}

@@ -25,6 +25,9 @@ const (
 	gatherBytes = 256 << 10
 )
 
+// ErrHandshake is matched by the failures of Establish.
+var ErrHandshake = errors.New("TLS handshake")
+
 // TLSConn is a TLS connection that a Writer sends to in full records, many to a system call.
 type TLSConn struct {
 	*tls.Conn
@@ -72,13 +75,23 @@ func PeerCertificate(socket net.Conn) *x509.Certificate {
 	return nil
 }
 
+// ReachedAt is the HOST:PORT of an accepted socket. HOST is the name that a TLS client asked for, if any, since that is what it verifies.
+func ReachedAt(socket net.Conn) string {
+	addr := socket.LocalAddr().String()
+	if c, ok := socket.(*TLSConn); ok && c.ConnectionState().ServerName != "" {
+		_, port, _ := net.SplitHostPort(addr)
+		return net.JoinHostPort(c.ConnectionState().ServerName, port)
+	}
+	return addr
+}
+
 // Establish does the handshake within HandshakeTimeout, and closes the connection if that fails.
 func (c *TLSConn) Establish(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
 	defer cancel()
 	if err := c.HandshakeContext(ctx); err != nil {
 		_ = c.Close()
-		return fmt.Errorf("TLS handshake with %s: %w", c.RemoteAddr(), err)
+		return fmt.Errorf("%w with %s: %w", ErrHandshake, c.RemoteAddr(), err)
 	}
 	return nil
 }

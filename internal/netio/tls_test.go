@@ -112,7 +112,9 @@ func TestASilentPeerEndsAHandshake(t *testing.T) {
 }
 
 func BenchmarkTLSWriter(b *testing.B) {
-	conn, _ := dialTLS(b, func(socket net.Conn) { _, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, socket, make([]byte, 256<<10)) })
+	conn, _ := dialTLS(b, func(socket net.Conn) {
+		_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, socket, make([]byte, 256<<10))
+	})
 	w := netio.NewWriter(conn, 1<<20, nil)
 	head, body := make([]byte, 32), buf.Wrap(make([]byte, 4<<10))
 	b.SetBytes(int64(len(head) + len(body.B)))

@@ -26,6 +26,7 @@ type Client struct {
 type Dialer struct {
 	authorities *watched[x509.CertPool]
 	pair        *watched[tls.Certificate]
+	protocols   []string
 }
 
 // Dialer loads the files, and returns a Dialer that follows them.
@@ -38,7 +39,15 @@ func (c Client) Dialer() (*Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Dialer{authorities, pair}, nil
+	return &Dialer{authorities: authorities, pair: pair}, nil
+}
+
+// HTTP2 returns a Dialer that asks for HTTP/2, as gRPC's servers require.
+func (d *Dialer) HTTP2() *Dialer {
+	if d == nil {
+		return nil
+	}
+	return &Dialer{d.authorities, d.pair, []string{"h2"}}
 }
 
 // Config is for a library that dials by itself. It follows the certificate and
@@ -47,7 +56,7 @@ func (d *Dialer) Config() *tls.Config {
 	if d == nil {
 		return nil
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: d.authorities.current(), DynamicRecordSizingDisabled: true}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: d.authorities.current(), NextProtos: d.protocols, DynamicRecordSizingDisabled: true}
 	if d.pair != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return d.pair.current(), nil }
 	}

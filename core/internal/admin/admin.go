@@ -16,6 +16,7 @@ import (
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/georep"
 	"github.com/streamrig/streamrig/core/internal/ledgerlog"
+	"github.com/streamrig/streamrig/core/internal/roster"
 	"github.com/streamrig/streamrig/internal/profiling"
 	"github.com/streamrig/streamrig/internal/simdisk"
 	"github.com/streamrig/streamrig/io/disk"
@@ -23,16 +24,17 @@ import (
 
 // Info is what a benchmark needs to know of the server to describe a result.
 type Info struct {
-	Version     string `json:"version"`
-	Cluster     string `json:"cluster,omitempty"`
-	Layout      string `json:"layout,omitempty"`
-	IO          string `json:"io"`
-	DirectIO    bool   `json:"directIO"`
-	Fsync       bool   `json:"fsync"`
-	Ensemble    int    `json:"ensemble,omitempty"`
-	WriteQuorum int    `json:"writeQuorum,omitempty"`
-	AckQuorum   int    `json:"ackQuorum,omitempty"`
-	KafkaAddr   string `json:"kafkaAddr,omitempty"`
+	Version      string `json:"version"`
+	Cluster      string `json:"cluster,omitempty"`
+	Layout       string `json:"layout,omitempty"`
+	IO           string `json:"io"`
+	DirectIO     bool   `json:"directIO"`
+	Fsync        bool   `json:"fsync"`
+	Ensemble     int    `json:"ensemble,omitempty"`
+	WriteQuorum  int    `json:"writeQuorum,omitempty"`
+	AckQuorum    int    `json:"ackQuorum,omitempty"`
+	KafkaAddr    string `json:"kafkaAddr,omitempty"`
+	KafkaTLSAddr string `json:"kafkaTlsAddr,omitempty"`
 }
 
 // Config names the parts to report on. A server leaves out those that it does not have.
@@ -44,8 +46,8 @@ type Config struct {
 	Dirs    []string
 	Bookies []*bookie.Bookie
 	Broker  *broker.Broker
-	// PulsarAddr and HTTPAddr are those that the broker listens on.
-	PulsarAddr, HTTPAddr string
+	// Listeners has the addresses that the broker listens on, for Pulsar and HTTP.
+	Listeners roster.Member
 	// Connections counts the broker's clients.
 	Connections func() int64
 	Cluster     *Cluster

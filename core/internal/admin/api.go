@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -55,7 +56,15 @@ func (a api) self(c call) roster.Member {
 		}
 		return addr
 	}
-	return roster.Member{Addr: reachable(a.PulsarAddr), HTTPAddr: reachable(a.HTTPAddr)}
+	// A TLS client is kept to the name that it has verified.
+	verifiable := func(addr string) string {
+		if _, port, err := net.SplitHostPort(addr); err == nil && c.TLS != nil && c.TLS.ServerName != "" {
+			return net.JoinHostPort(c.TLS.ServerName, port)
+		}
+		return reachable(addr)
+	}
+	l := a.Listeners
+	return roster.Member{Addr: reachable(l.Addr), HTTPAddr: reachable(l.HTTPAddr), TLSAddr: verifiable(l.TLSAddr), HTTPTLSAddr: verifiable(l.HTTPTLSAddr)}
 }
 
 // brokers are the live ones, by name.
@@ -75,7 +84,7 @@ func (a api) registerBrokers() {
 		}
 		var addrs []string
 		for _, m := range a.brokers(c) {
-			addrs = append(addrs, m.HTTPAddr)
+			addrs = append(addrs, m.ID())
 		}
 		return asJSON(addrs, nil)
 	}
@@ -84,8 +93,9 @@ func (a api) registerBrokers() {
 	a.handle(http.MethodGet, "brokers/ready", func(call) (reply, error) { return asText("ok") })
 	a.handle(http.MethodGet, "brokers/version", func(call) (reply, error) { return asText(a.Info.Version) })
 	a.handle(http.MethodGet, "brokers/leaderBroker", func(c call) (reply, error) {
-		first := a.brokers(c)[0].HTTPAddr
-		return asJSON(map[string]string{"serviceUrl": "http://" + first, "brokerId": first}, nil)
+		first := a.brokers(c)[0]
+		url := cmp.Or(roster.URL("https", first.HTTPTLSAddr), roster.URL("http", first.HTTPAddr))
+		return asJSON(map[string]string{"serviceUrl": url, "brokerId": first.ID()}, nil)
 	})
 }
 
@@ -101,9 +111,12 @@ func (a api) lookup(c call) (reply, error) {
 		return done(err)
 	}
 	owner, err := a.ownerOf(c, name)
-	return asJSON(map[string]string{
-		"brokerUrl": "pulsar://" + owner.Addr, "nativeUrl": "pulsar://" + owner.Addr, "httpUrl": "http://" + owner.HTTPAddr, "brokerId": owner.HTTPAddr,
-	}, err)
+	found := map[string]string{
+		"brokerUrl": roster.URL("pulsar", owner.Addr), "nativeUrl": roster.URL("pulsar", owner.Addr), "httpUrl": roster.URL("http", owner.HTTPAddr),
+		"brokerUrlTls": roster.URL("pulsar+ssl", owner.TLSAddr), "httpUrlTls": roster.URL("https", owner.HTTPTLSAddr), "brokerId": owner.ID(),
+	}
+	maps.DeleteFunc(found, func(_, url string) bool { return url == "" })
+	return asJSON(found, err)
 }
 
 func (a api) registerTenants() {
@@ -138,12 +151,19 @@ func storing[T broker.Cluster | broker.Tenant](store func(context.Context, strin
 func (a api) cluster(c call) (broker.Cluster, error) {
 	cluster, err := a.Broker.Cluster(c.Context(), c.PathValue("name"))
 	if c.PathValue("name") == a.Info.Cluster {
-		var addrs, httpAddrs []string
-		for _, m := range a.brokers(c) {
-			addrs, httpAddrs = append(addrs, m.Addr), append(httpAddrs, m.HTTPAddr)
+		fill := func(url *string, scheme string, addrOf func(roster.Member) string) {
+			var addrs []string
+			for _, m := range a.brokers(c) {
+				if addr := addrOf(m); addr != "" {
+					addrs = append(addrs, addr)
+				}
+			}
+			*url = cmp.Or(*url, roster.URL(scheme, strings.Join(addrs, ",")))
 		}
-		cluster.ServiceURL = cmp.Or(cluster.ServiceURL, "http://"+strings.Join(httpAddrs, ","))
-		cluster.BrokerServiceURL = cmp.Or(cluster.BrokerServiceURL, "pulsar://"+strings.Join(addrs, ","))
+		fill(&cluster.ServiceURL, "http", func(m roster.Member) string { return m.HTTPAddr })
+		fill(&cluster.ServiceURLTLS, "https", func(m roster.Member) string { return m.HTTPTLSAddr })
+		fill(&cluster.BrokerServiceURL, "pulsar", func(m roster.Member) string { return m.Addr })
+		fill(&cluster.BrokerServiceURLTLS, "pulsar+ssl", func(m roster.Member) string { return m.TLSAddr })
 	}
 	return cluster, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/core/internal/roster"
 	"github.com/streamrig/streamrig/core/internal/seglog"
 	"github.com/streamrig/streamrig/internal/crashfs"
 )
@@ -30,7 +31,7 @@ func newHandler(t *testing.T) http.Handler {
 			t.Error(err)
 		}
 	})
-	return Handler(Config{Info: Info{Cluster: "here"}, Broker: b, Connections: func() int64 { return 0 }, PulsarAddr: "127.0.0.1:1", HTTPAddr: "127.0.0.1:2"})
+	return Handler(Config{Info: Info{Cluster: "here"}, Broker: b, Connections: func() int64 { return 0 }, Listeners: roster.Member{Addr: "127.0.0.1:1", HTTPAddr: "127.0.0.1:2"}})
 }
 
 func serve(handler http.Handler, method string, target *url.URL, body string) *httptest.ResponseRecorder {

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +43,9 @@ type Cluster struct {
 	// Guard is nil without authentication.
 	Guard *auth.Guard
 	Placement
+
+	clientOnce sync.Once
+	client     *http.Client
 }
 
 // describeBookies gives a broker without a disk the durability of the weakest bookie.
@@ -63,10 +67,12 @@ type (
 		UnderReplicated int            `json:"underReplicated"`
 	}
 	brokerStatus struct {
-		Name       string `json:"name"`
-		PulsarAddr string `json:"pulsarAddr"`
-		HTTPAddr   string `json:"httpAddr"`
-		Logs       int    `json:"logs"`
+		Name          string `json:"name"`
+		PulsarAddr    string `json:"pulsarAddr"`
+		HTTPAddr      string `json:"httpAddr"`
+		PulsarTLSAddr string `json:"pulsarTlsAddr,omitempty"`
+		HTTPTLSAddr   string `json:"httpTlsAddr,omitempty"`
+		Logs          int    `json:"logs"`
 	}
 	bookieStatus struct {
 		Name     string `json:"name"`
@@ -102,7 +108,7 @@ func (c clusterRoutes) status(r *http.Request) (status clusterStatus, err error)
 	status.Brokers, status.Bookies = []brokerStatus{}, []bookieStatus{}
 	owned := c.cluster.Owned()
 	for _, m := range c.cluster.Roster.Members(roster.Broker) {
-		status.Brokers = append(status.Brokers, brokerStatus{m.Name, m.Addr, m.HTTPAddr, owned[m.Name]})
+		status.Brokers = append(status.Brokers, brokerStatus{m.Name, m.Addr, m.HTTPAddr, m.TLSAddr, m.HTTPTLSAddr, owned[m.Name]})
 	}
 	for _, m := range c.cluster.Roster.Members(roster.Bookie) {
 		status.Bookies = append(status.Bookies, bookieStatus{m.Name, m.Addr, m.Writable})
@@ -178,9 +184,6 @@ func (c clusterRoutes) rebalance(r *http.Request) (bytesMoved, error) {
 	return bytesMoved{bytes}, err
 }
 
-// peerClient goes through no proxy, and keeps no connection for its rare requests.
-var peerClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 5 * time.Second}
-
 // UsedElsewhere asks the other brokers whether a topic has clients there.
 func (c *Cluster) UsedElsewhere(ctx context.Context, name broker.Name) (bool, error) {
 	var group errgroup.Group
@@ -190,7 +193,7 @@ func (c *Cluster) UsedElsewhere(ctx context.Context, name broker.Name) (bool, er
 			continue
 		}
 		group.Go(func() error {
-			count, err := c.askClients(ctx, m.HTTPAddr, name)
+			count, err := c.askClients(ctx, m, name)
 			clients.Add(count.Clients)
 			if err != nil && !c.Roster.Dead(ctx, m) {
 				return fmt.Errorf("%w: %s does not say whether %s has clients, so deleting it takes force: %w", topiclog.ErrUnavailable, m.Name, name, err)
@@ -202,15 +205,17 @@ func (c *Cluster) UsedElsewhere(ctx context.Context, name broker.Name) (bool, er
 	return clients.Load() > 0, err
 }
 
-func (c *Cluster) askClients(ctx context.Context, addr string, name broker.Name) (count clientCount, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+clientsRoute+"?topic="+url.QueryEscape(name.String()), nil)
+func (c *Cluster) askClients(ctx context.Context, m roster.Member, name broker.Name) (count clientCount, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Roster.PeerURL(m)+clientsRoute+"?topic="+url.QueryEscape(name.String()), nil)
 	if err == nil {
 		err = c.Guard.Vouch(request)
 	}
 	if err != nil {
 		return count, err
 	}
-	response, err := peerClient.Do(request)
+	response, err := c.peers().Do(request)
 	if err != nil {
 		return count, err
 	}

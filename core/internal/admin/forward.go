@@ -30,10 +30,17 @@ const (
 	domainSegment, topicSegment, subscriptionSegment = 3, 6, 8
 )
 
-var forwardClient = &http.Client{
-	Transport:     &http.Transport{MaxIdleConnsPerHost: parallelPartitions, IdleConnTimeout: time.Second},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	Timeout:       time.Minute,
+// peers reaches the other brokers through no proxy, and with TLS under this node's certificate.
+func (c *Cluster) peers() *http.Client {
+	c.clientOnce.Do(func() {
+		transport := c.Roster.Dialer().Transport()
+		transport.MaxIdleConnsPerHost, transport.IdleConnTimeout = parallelPartitions, time.Second
+		c.client = &http.Client{
+			Transport: transport, Timeout: time.Minute,
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		}
+	})
+	return c.client
 }
 
 func (c call) segments() []string { return strings.Split(c.URL.EscapedPath(), "/") }
@@ -92,11 +99,11 @@ func (a api) atOwner(c call, log broker.Name, path string, local func() (reply, 
 	case owner.Name == a.Cluster.Name:
 		return local()
 	}
-	return c.forward(owner, path)
+	return c.forward(a.Cluster, owner, path)
 }
 
-func (c call) forward(to roster.Member, path string) (reply, error) {
-	request, err := http.NewRequestWithContext(c.Context(), c.Method, "http://"+to.HTTPAddr+path+"?"+c.URL.Query().Encode(), bytes.NewReader(c.body))
+func (c call) forward(cluster *Cluster, to roster.Member, path string) (reply, error) {
+	request, err := http.NewRequestWithContext(c.Context(), c.Method, cluster.Roster.PeerURL(to)+path+"?"+c.URL.Query().Encode(), bytes.NewReader(c.body))
 	if err == nil {
 		err = auth.Delegate(request)
 	}
@@ -104,7 +111,7 @@ func (c call) forward(to roster.Member, path string) (reply, error) {
 		return done(err)
 	}
 	request.Header.Set(forwardedHeader, "1")
-	response, err := forwardClient.Do(request)
+	response, err := cluster.peers().Do(request)
 	var body []byte
 	if err == nil {
 		defer func() { _ = response.Body.Close() }()

@@ -166,7 +166,7 @@ func (a api) unloadNamespace(c call, namespace string, _ broker.Policies) (reply
 	errs := []error{a.Broker.UnloadNamespace(c.Context(), namespace)}
 	for _, m := range a.brokers(c) {
 		if a.Cluster != nil && m.Name != a.Cluster.Name && !c.forwarded() {
-			_, err := c.forward(m, c.URL.EscapedPath())
+			_, err := c.forward(a.Cluster, m, c.URL.EscapedPath())
 			errs = append(errs, err)
 		}
 	}

@@ -137,7 +137,7 @@ func (a api) offloadKafka(c call) (reply, error) {
 			return done(err)
 		}
 		if m, live := a.Cluster.Roster.Find(roster.Broker, leader); live && leader != a.Cluster.Name {
-			return c.forward(m, offloadRoute)
+			return c.forward(a.Cluster, m, offloadRoute)
 		}
 	}
 	if _, err := a.Kafka.Topics.Partition(c.Context(), t, index); err != nil {

@@ -47,7 +47,7 @@ func (a api) setClusters(c call, namespace string, _ broker.Policies) (reply, er
 	err = a.Broker.FollowRemotes(c.Context(), namespace)
 	for _, m := range a.brokers(c) {
 		if a.Cluster != nil && m.Name != a.Cluster.Name {
-			_, passed := c.forward(m, c.URL.EscapedPath())
+			_, passed := c.forward(a.Cluster, m, c.URL.EscapedPath())
 			err = errors.Join(err, passed)
 		}
 	}

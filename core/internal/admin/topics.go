@@ -183,7 +183,7 @@ func (a api) lastMessageID(c call, log broker.Name) (reply, error) {
 
 func (a api) stats(c call, t *topic.Topic) (reply, error) {
 	report, err := t.Report(c.Context(), time.Now())
-	report.Owner = a.self(c).HTTPAddr
+	report.Owner = a.self(c).ID()
 	return asJSON(report, err)
 }
 

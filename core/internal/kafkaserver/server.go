@@ -76,10 +76,12 @@ type node struct {
 
 // nodeOf finds a live broker by its name. A standalone is wherever the client reached it.
 func (c *conn) nodeOf(broker string) (n node, live bool) {
-	addr := c.socket.LocalAddr().String()
+	addr := netio.ReachedAt(c.socket)
 	if members := c.server.config.Roster; members != nil {
 		member, _ := members.Find(roster.Broker, broker)
-		addr = member.KafkaAddr
+		if addr = member.KafkaAddr; netio.IsTLS(c.socket) {
+			addr = member.KafkaTLSAddr
+		}
 	}
 	host, portText, _ := net.SplitHostPort(addr)
 	port, err := strconv.ParseUint(portText, 10, 16)

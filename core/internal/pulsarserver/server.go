@@ -16,6 +16,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/broker"
+	"github.com/streamrig/streamrig/core/internal/roster"
 	"github.com/streamrig/streamrig/internal/netio"
 )
 
@@ -31,8 +32,8 @@ type Config struct {
 	MaxMessageBytes  int
 	// Guard is nil without authentication.
 	Guard *auth.Guard
-	// Locate gives HOST:PORT of a topic's broker. It is nil for a standalone.
-	Locate func(context.Context, broker.Name) (string, error)
+	// Locate gives a topic's broker. It is nil for a standalone.
+	Locate func(context.Context, broker.Name) (roster.Member, error)
 }
 
 // Server is a running front end.

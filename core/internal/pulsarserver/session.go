@@ -7,7 +7,9 @@ import (
 	"sync"
 
 	"github.com/streamrig/streamrig/core/internal/broker"
+	"github.com/streamrig/streamrig/core/internal/roster"
 	"github.com/streamrig/streamrig/core/internal/topic"
+	"github.com/streamrig/streamrig/internal/netio"
 	"github.com/streamrig/streamrig/protocol/pulsar"
 )
 
@@ -30,17 +32,26 @@ func (c *conn) connect(cmd *pulsar.Connect) {
 func (c *conn) lookup(cmd *pulsar.Lookup) {
 	name, err := broker.ParseName(cmd.Topic)
 	locate := c.server.config.Locate
-	answer := func(addr string, err error) {
+	answer := func(owner roster.Member, err error) {
 		c.send(&pulsar.LookupResponse{
 			RequestID: cmd.RequestID, Failure: failureOf(err),
-			BrokerURL: "pulsar://" + addr, Authoritative: true, ProxyThroughServiceURL: locate == nil,
+			BrokerURL: roster.URL("pulsar", owner.Addr), BrokerURLTLS: roster.URL("pulsar+ssl", owner.TLSAddr),
+			Authoritative: true, ProxyThroughServiceURL: locate == nil,
 		})
 	}
 	if err != nil || locate == nil {
-		answer(c.socket.LocalAddr().String(), err)
+		answer(c.reached(), err)
 		return
 	}
 	c.async(func() { answer(locate(c.ctx, name)) })
+}
+
+// reached is this broker, with only the address that the client came by.
+func (c *conn) reached() roster.Member {
+	if netio.IsTLS(c.socket) {
+		return roster.Member{TLSAddr: netio.ReachedAt(c.socket)}
+	}
+	return roster.Member{Addr: netio.ReachedAt(c.socket)}
 }
 
 func (c *conn) partitionedMetadata(cmd *pulsar.PartitionedMetadata) {

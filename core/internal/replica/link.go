@@ -138,7 +138,9 @@ func (s *Store) keepLinked(p *peer) {
 }
 
 func (s *Store) call(p *peer) error {
-	conn, err := (&net.Dialer{Timeout: helloTimeout}).DialContext(s.ctx, "tcp", s.broker(p.name).Addr)
+	ctx, cancel := context.WithTimeout(s.ctx, helloTimeout)
+	conn, err := s.config.Roster.Dialer().DialContext(ctx, "tcp", s.broker(p.name).Addr)
+	cancel()
 	if err != nil {
 		return err
 	}

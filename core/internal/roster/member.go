@@ -32,6 +32,11 @@ type Member struct {
 	HTTPAddr string `json:"httpAddr"`
 	// KafkaAddr is a broker's HOST:PORT for Kafka clients.
 	KafkaAddr string `json:"kafkaAddr,omitempty"`
+	// These are the same with TLS. Of a broker's two for a protocol, one may be empty.
+	// A bookie has only Addr, with TLS or without.
+	TLSAddr      string `json:"tlsAddr,omitempty"`
+	HTTPTLSAddr  string `json:"httpTlsAddr,omitempty"`
+	KafkaTLSAddr string `json:"kafkaTlsAddr,omitempty"`
 	// Writable says that the node takes new ledgers or logs.
 	Writable bool `json:"writable"`
 	Disk     Disk `json:"disk,omitzero"`

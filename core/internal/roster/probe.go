@@ -2,6 +2,7 @@ package roster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -74,13 +75,13 @@ func (r *Roster) startProbe(m Member) *probe {
 
 // dial connects to a member, and revokes its lease if nothing listens on its port.
 func (r *Roster) dial(ctx context.Context, m Member) (conn net.Conn, refused bool) {
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", m.Addr)
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", r.linkAddr(m))
 	if !errors.Is(err, syscall.ECONNREFUSED) {
 		return conn, false
 	}
 	// If this fails, the lease runs out by itself.
 	if r.store.Revoke(ctx, m.Lease) == nil {
-		slog.Info("struck off a node that refuses connections", "kind", m.Kind, "name", m.Name, "address", m.Addr)
+		slog.Info("struck off a node that refuses connections", "kind", m.Kind, "name", m.Name, "address", r.linkAddr(m))
 	}
 	return nil, true
 }
@@ -113,9 +114,22 @@ func (r *Roster) relink(v *view) {
 	r.links = links
 }
 
+// open is dial for a connection that stays, which takes a handshake. It is nil if there is none to be had.
+func (r *Roster) open(ctx context.Context, m Member) net.Conn {
+	conn, _ := r.dial(ctx, m)
+	if conn == nil {
+		return nil
+	}
+	conn, err := r.config.Dialer.Secure(ctx, conn, r.linkAddr(m))
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		r.distrust.Do(func() { slog.Warn("a node's certificate is not trusted", "kind", m.Kind, "name", m.Name, "error", err) })
+	}
+	return conn
+}
+
 func (r *Roster) hold(ctx context.Context, l *link, m Member) {
 	for pause := firstRelink; ; pause = min(2*pause, longestRelink) {
-		if conn, _ := r.dial(ctx, m); conn != nil {
+		if conn := r.open(ctx, m); conn != nil {
 			since := time.Now()
 			l.up.Store(true)
 			stop := context.AfterFunc(ctx, func() { _ = conn.Close() })

@@ -16,7 +16,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/internal/tlsfiles"
 )
 
 // DefaultTTL is how long a node that is paused or cut off stays registered.
@@ -29,6 +32,8 @@ type Config struct {
 	// Monitor keeps an idle connection to every other member, so that a killed
 	// one is struck off at once, without a call of Suspect.
 	Monitor bool
+	// Dialer is set in a cluster with TLS.
+	Dialer *tlsfiles.Dialer
 }
 
 // Roster is a process's copy of the registrations. No method without a context blocks, but for Close.
@@ -39,6 +44,8 @@ type Roster struct {
 	cancel context.CancelFunc
 	work   sync.WaitGroup
 	view   atomic.Pointer[view]
+	// distrust spaces out a warning.
+	distrust rate.Sometimes
 
 	mu     sync.Mutex
 	probes map[meta.Lease]*probe
@@ -59,6 +66,7 @@ type view struct {
 func Open(ctx context.Context, store meta.Shared, config Config) (*Roster, error) {
 	config.TTL = cmp.Or(config.TTL, DefaultTTL)
 	r := &Roster{store: store, config: config, probes: map[meta.Lease]*probe{}, links: map[meta.Lease]*link{}, own: map[string]bool{}}
+	r.distrust.Interval = time.Minute
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.view.Store(&view{replaced: make(chan struct{})})
 	loaded := r.Changed()

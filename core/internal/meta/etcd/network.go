@@ -21,9 +21,18 @@ type Network struct {
 	Peers map[string]string
 	// Name is this node's among the Peers, and PeerAddr where it listens for them.
 	Name, PeerAddr string
+	// secure is set by Listen, which then has the ports.
+	secure *Node
 }
 
-func (n Network) apply(c *embed.Config) (err error) {
+func (n Network) apply(c *embed.Config) error {
+	if err := n.setURLs(c); err != nil || n.secure == nil {
+		return err
+	}
+	return n.secure.takePorts(c)
+}
+
+func (n Network) setURLs(c *embed.Config) (err error) {
 	if n.Addr == "" {
 		return nil
 	}
@@ -35,12 +44,16 @@ func (n Network) apply(c *embed.Config) (err error) {
 	if len(n.Peers) < 2 {
 		return nil
 	}
+	scheme := "http"
+	if n.secure != nil {
+		scheme = "https"
+	}
 	var members []string
 	for _, name := range slices.Sorted(maps.Keys(n.Peers)) {
-		members = append(members, name+"=http://"+n.Peers[name])
+		members = append(members, name+"="+scheme+"://"+n.Peers[name])
 	}
 	c.Name, c.InitialCluster = n.Name, strings.Join(members, ",")
-	c.AdvertisePeerUrls = []url.URL{{Scheme: "http", Host: n.Peers[n.Name]}}
+	c.AdvertisePeerUrls = []url.URL{{Scheme: scheme, Host: n.Peers[n.Name]}}
 	// An election is over well within a lease, and a short absence needs no snapshot.
 	c.TickMs, c.ElectionMs, c.SnapshotCatchUpEntries = 50, 500, c.SnapshotCount
 	c.ListenPeerUrls, err = listenURL(n.PeerAddr)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+
+	"github.com/streamrig/streamrig/internal/netio"
+	"github.com/streamrig/streamrig/internal/tlsfiles"
 )
 
 const (
@@ -24,16 +28,22 @@ const (
 )
 
 // Remote is a Store on an etcd cluster that is reached over the network.
-type Remote struct{ *Store }
+type Remote struct {
+	*Store
+	dialer *tlsfiles.Dialer
+}
 
-// Connect returns once the cluster at the endpoints, each HOST:PORT, has answered a read.
-func Connect(ctx context.Context, endpoints []string) (*Remote, error) {
+// Connect returns once the cluster at the endpoints, each HOST:PORT, has
+// answered a read. dialer is nil without TLS.
+func Connect(ctx context.Context, endpoints []string, dialer *tlsfiles.Dialer) (*Remote, error) {
+	dialer = dialer.HTTP2()
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: endpoints, Logger: zap.NewNop(),
 		// gRPC allows no shorter time. It finds a server that is paused or cut off.
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 2 * time.Second,
 		DialOptions: []grpc.DialOption{
-			grpc.WithNoProxy(),
+			// This follows the TLS files, as gRPC's own would not, and uses no proxy.
+			grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) { return dialer.DialContext(ctx, "tcp", addr) }),
 			// By default the pause grows to two minutes, and leases would run out after an outage.
 			grpc.WithConnectParams(grpc.ConnectParams{
 				Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
@@ -44,7 +54,7 @@ func Connect(ctx context.Context, endpoints []string) (*Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Remote{newStore(client, remoteTimeout)}
+	r := &Remote{newStore(client, remoteTimeout), dialer}
 	if err := r.await(ctx, endpoints); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot reach the metadata servers: %w", err), r.Close())
 	}
@@ -55,14 +65,14 @@ func Connect(ctx context.Context, endpoints []string) (*Remote, error) {
 func (r *Remote) await(ctx context.Context, endpoints []string) error {
 	began := time.Now()
 	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
-		err := dialAny(ctx, endpoints)
+		err := r.dialAny(ctx, endpoints)
 		patience := listenTimeout
 		if err == nil {
 			if _, err = r.read(ctx, ""); err == nil {
 				return nil
 			}
 			patience = connectTimeout
-			err = fmt.Errorf("no answer from %s; is that etcd's client port, and are most of its nodes up? (%w)", strings.Join(endpoints, ","), errors.Unwrap(err))
+			err = fmt.Errorf("no answer from %s; is that etcd's client port, do both sides agree on TLS, and are most of its nodes up? (%w)", strings.Join(endpoints, ","), errors.Unwrap(err))
 		}
 		if time.Since(began) >= patience {
 			return err
@@ -77,18 +87,12 @@ func (r *Remote) await(ctx context.Context, endpoints []string) error {
 
 // dialAny returns nil if an endpoint takes a connection, and otherwise the cause
 // for each, which etcd's client would hide behind a timeout.
-func dialAny(ctx context.Context, endpoints []string) error {
+func (r *Remote) dialAny(ctx context.Context, endpoints []string) error {
 	ctx, cancel := context.WithTimeout(ctx, listenTimeout)
 	defer cancel()
 	outcomes := make(chan error, len(endpoints))
 	for _, endpoint := range endpoints {
-		go func() {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", endpoint)
-			if err == nil {
-				_ = conn.Close()
-			}
-			outcomes <- err
-		}()
+		go func() { outcomes <- r.try(ctx, endpoint) }()
 	}
 	var errs []error
 	for range endpoints {
@@ -99,6 +103,23 @@ func dialAny(ctx context.Context, endpoints []string) error {
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+// try also listens for the refusal of its certificate, which in TLS 1.3 comes after the handshake.
+func (r *Remote) try(ctx context.Context, endpoint string) error {
+	conn, err := r.dialer.DialContext(ctx, "tcp", endpoint)
+	if r.dialer != nil && errors.Is(err, context.DeadlineExceeded) && errors.Is(err, netio.ErrHandshake) {
+		return nil // It listens, and waits for its peers.
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	if r.dialer != nil && conn.SetReadDeadline(time.Now().Add(longestPause)) == nil {
+		if _, err := conn.Read(make([]byte, 1)); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			return fmt.Errorf("%s admits only a node's certificate: %w", endpoint, err)
+		}
+	}
+	return nil
 }
 
 // Close drops the connections.

@@ -37,7 +37,7 @@ func linked(t *testing.T) (*Embedded, *nettest.Link, *Remote) {
 	t.Parallel()
 	server := serve(t, Network{Addr: "127.0.0.1:0"})
 	link := nettest.NewLink(t, server.Addr().String())
-	remote, err := Connect(t.Context(), []string{link.Addr()})
+	remote, err := Connect(t.Context(), []string{link.Addr()}, nil)
 	check(t, err)
 	t.Cleanup(func() { check(t, remote.Close()) })
 	return server, link, remote
@@ -127,11 +127,11 @@ func TestConnectNamesEachCause(t *testing.T) {
 	dead := []string{nettest.Reserve(t), nettest.Reserve(t)}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	_, err := Connect(ctx, dead)
+	_, err := Connect(ctx, dead, nil)
 	if !errors.Is(err, syscall.ECONNREFUSED) || ctx.Err() != nil || !strings.Contains(err.Error(), dead[0]) || !strings.Contains(err.Error(), dead[1]) {
 		t.Fatalf("got %v", err)
 	}
-	remote, err := Connect(ctx, append(dead, serve(t, Network{Addr: "127.0.0.1:0"}).Addr().String()))
+	remote, err := Connect(ctx, append(dead, serve(t, Network{Addr: "127.0.0.1:0"}).Addr().String()), nil)
 	check(t, err)
 	check(t, remote.Close())
 }
