@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/streamrig/streamrig/internal/buf"
 	"github.com/streamrig/streamrig/io/disk"
 )
 
@@ -29,7 +30,9 @@ func (d Dir) Put(ctx context.Context, key string, body io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.CopyBuffer(io.NewOffsetWriter(file, 0), body, make([]byte, blockBytes)); err == nil {
+	room := buf.Get(blockBytes)
+	defer room.Release()
+	if _, err = io.CopyBuffer(io.NewOffsetWriter(file, 0), body, room.B); err == nil {
 		err = file.Sync()
 	}
 	if err := errors.Join(err, file.Close(), ctx.Err()); err != nil {
