@@ -249,6 +249,9 @@ func backlogFinding(g *group) finding {
 		f.Text += " Meanwhile the publish p99 was " + millis(during) + clause(", against %s afterwards", g.median(publish.p99()), millis) + "."
 	}
 	const mostly = 0.8
+	if share := g.median(offloadShare); !math.IsNaN(share) {
+		return withOffloadReads(f, share, mostly)
+	}
 	switch cold := g.median(ofPhase(PhaseDrain, phaseColdShare)); {
 	case math.IsNaN(cold):
 		f.Text += " Whether the reads were cold was not measured."

@@ -52,6 +52,11 @@ type Phase struct {
 	// ColdShare is the drain's DeviceReadBytes over one stored copy of what
 	// consumers received in it. It is 0 if memory served it all, and can pass 1.
 	ColdShare *float64 `json:"coldShare,omitempty"`
+	// Offload is set for a fill at whose end the backlog was moved to an offload store. The drain then
+	// has OffloadReadBytes, which brokers fetched from there, and OffloadShare, that over the bytes moved.
+	Offload          *Offload `json:"offload,omitempty"`
+	OffloadReadBytes *int64   `json:"offloadReadBytes,omitempty"`
+	OffloadShare     *float64 `json:"offloadShare,omitempty"`
 }
 
 // Phase returns the phase of that name, or nil.

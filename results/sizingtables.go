@@ -104,6 +104,9 @@ func (r *report) phases() {
 	}
 	r.table("Backlog: each phase, and its cost to producers", rows)
 	r.figures("Were the drain's reads cold?", coldColumns, nil)
+	if slices.ContainsFunc(r.groups, func(g *group) bool { return !math.IsNaN(g.median(offloadShare)) }) {
+		r.figures("Did they come from the offload store?", offloadColumns, nil)
+	}
 }
 
 func ofPhase(name string, pick func(*Phase) float64) figure {

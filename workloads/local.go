@@ -46,6 +46,9 @@ func (t *trial) runLocal(ctx context.Context) (results.Run, error) {
 }
 
 func (t *trial) startNodes(ctx context.Context) (_ *launch.Cluster, err error) {
+	if t.rig != nil && t.Settings.Offloads() && t.Settings.ReadFrom == spec.FromDirectory {
+		return nil, errors.New("a rig's hosts share no directory; use readFrom: s3")
+	}
 	if t.rig == nil {
 		t.nodes, err = launch.Start(ctx, t.options.Executable, t.dataDir, &t.Settings)
 	} else if t.nodes, err = t.rig.Start(ctx, &t.Settings); err == nil {
@@ -60,7 +63,12 @@ func (t *trial) measureLocal(ctx context.Context, nodes *launch.Cluster, fail fu
 	}
 	seen := observer{info: nodes.Info(ctx), meter: nodes.NewMeter(), adminURLs: nodes.AdminURLs(), access: nodes.Access()}
 	config := t.engineConfig(ctx, &seen)
-	config.KeepTopics = true
+	// Objects in S3 would outlast the nodes, so there the topics are deleted.
+	inS3 := t.Settings.Offloads() && t.Settings.ReadFrom == spec.FromS3
+	config.KeepTopics = !inS3
+	if t.Settings.Offloads() {
+		config.Tier = nodes
+	}
 	config.Evict = nodes.Evict
 	config.NewDriver = func(ctx context.Context, options driver.Options) (driver.Driver, error) {
 		options.Retention = &t.Settings.Retention
@@ -77,6 +85,9 @@ func (t *trial) measureLocal(ctx context.Context, nodes *launch.Cluster, fail fu
 	run, err := t.generate(ctx, anyOf(nodes.Brokers()), config)
 	if faults != nil {
 		faults.Finish(&run, err == nil)
+	}
+	if inS3 && !nodes.AwaitEmptyStore(ctx) {
+		run.Warnings = append(run.Warnings, "some of the run's objects are left in "+os.Getenv(spec.S3StoreVariable))
 	}
 	t.record(&run, &seen, err)
 	return run, err

@@ -1,7 +1,8 @@
 # Drain a cold backlog under load, and see what that costs producers
 #
 # The backlog is many times the servers' caches, and their files are evicted
-# from the page cache before it is read.
+# from the page cache before it is read. To compare bookies with tiered storage:
+#   --set layout=ledger --set readFrom=bookies,directory,s3
 name: catch-up
 partitionsPerTopic: 16
 messageSize: 1KiB

@@ -50,6 +50,10 @@ func (m *monitor) fillAndDrain() {
 	if !m.cut && !filled.atMax && float64(filled.sent.Load()+2) < rateHeldShare*float64(filled.before(m.lastLeg.from)) {
 		m.warn("the rate of the fill was not held")
 	}
+	moved := m.offload()
+	if fill.Offload = moved; moved != nil {
+		m.sample(Fill, m.window.now())
+	}
 	if m.follow(Fill, m.sampledAt+s.PauseBeforeDrain); m.cut {
 		return
 	}
@@ -62,7 +66,11 @@ func (m *monitor) fillAndDrain() {
 	resume()
 	m.followUntil(CatchUp, m.drainWatch(full, time.Duration(fill.Seconds*float64(time.Second))))
 	drain := m.endStage(CatchUp)
-	m.judgeReads(drain, m.receivedBySlow()-receivedBytes)
+	if moved != nil {
+		m.judgeTierReads(drain, moved)
+	} else {
+		m.judgeReads(drain, m.receivedBySlow()-receivedBytes)
+	}
 	if m.cut {
 		return
 	}

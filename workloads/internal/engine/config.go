@@ -57,6 +57,8 @@ type Config struct {
 	Evict func() (bytes int64, err error)
 	// DeviceReadBytes counts what block devices have read for the target, or returns nil.
 	DeviceReadBytes func() *int64
+	// Tier, if set, takes a backlog before it is drained.
+	Tier Tier
 
 	// newSleeper lets tests on a fake clock do without the kernel's timers.
 	newSleeper func(context.Context) pace.Sleeper

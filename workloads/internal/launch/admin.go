@@ -38,7 +38,7 @@ func call(ctx context.Context, a access.Access, method, url string, timeout time
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusNoContent {
 		reason, _ := io.ReadAll(io.LimitReader(response.Body, maxReasonBytes)) // the status may be all there is
 		return nil, fmt.Errorf("%s: %s %s", url, response.Status, bytes.TrimSpace(reason))
 	}

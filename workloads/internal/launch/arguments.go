@@ -70,6 +70,7 @@ func arguments(s *spec.Settings, n *node, metadataAddr string) []string {
 	args = append(append(args, "--pulsar-addr", addr, "--kafka-addr", cmp.Or(n.kafkaAddr, fresh)), brokerArguments(s)...)
 	if s.Layout == spec.Ledger {
 		args = append(args, "--ensemble", itoa(s.Ensemble), "--write-quorum", itoa(s.Copies), "--ack-quorum", itoa(s.Acks))
+		args = append(args, offloadArguments(s, n)...)
 	}
 	switch {
 	case n.role == spec.Standalone && s.Layout == spec.Ledger:

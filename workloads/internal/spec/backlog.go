@@ -14,6 +14,8 @@ type Backlog struct {
 	AcceptableBacklog int
 	PauseBeforeDrain  time.Duration
 	EvictPageCache    bool
+	// ReadFrom is where the backlog is when the drain begins.
+	ReadFrom string
 
 	// ConsumerLag keeps consumers that far behind the schedule.
 	ConsumerLag time.Duration
@@ -35,6 +37,7 @@ var backlogKeys = []key{
 	}),
 	inSeconds("producerPauseBeforeDrain", 0, func(s *Settings) *time.Duration { return &s.PauseBeforeDrain }),
 	field("evictPageCache", parseBool, func(s *Settings) *bool { return &s.EvictPageCache }).ofOwnFiles(),
+	readFromKey,
 	timing("consumerLag", duration(0, time.Hour), func(s *Settings) *time.Duration { return &s.ConsumerLag }),
 	field("slowSubscriptions", whole(0, maxClients), func(s *Settings) *int { return &s.SlowSubscriptions }),
 }
@@ -64,7 +67,7 @@ func (s *Settings) StoredBacklogBytes() float64 {
 func (r *resolver) resolveBacklog(c *Case) error {
 	s := &c.Settings
 	r.warnUnless(c, s.HasBacklog(), "there is no consumerBacklogSizeGB",
-		"acceptableBacklog", "backlogProducerRate", "drainProducerRate", "producerPauseBeforeDrain", "evictPageCache")
+		"acceptableBacklog", "backlogProducerRate", "drainProducerRate", "producerPauseBeforeDrain", "evictPageCache", "readFrom")
 	switch {
 	case s.SlowSubscriptions > s.SubscriptionsPerTopic:
 		return r.blame("slowSubscriptions", "%d is more than subscriptionsPerTopic, which is %d", s.SlowSubscriptions, s.SubscriptionsPerTopic)
@@ -81,5 +84,5 @@ func (r *resolver) resolveBacklog(c *Case) error {
 	case len(s.Faults) > 0:
 		return r.blame("faults", "cannot be combined with consumerBacklogSizeGB, whose phases have no set times")
 	}
-	return nil
+	return r.checkOffload(s)
 }

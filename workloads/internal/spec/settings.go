@@ -139,7 +139,7 @@ func Defaults() Settings {
 		Linger: time.Millisecond, BatchBytes: 128 << 10, Compression: "none",
 		Protocol: Pulsar, Client: Lean,
 		Copies: 1, Acks: 1, Fsync: true,
-		Backlog: Backlog{BacklogDrainRatio: 1, EvictPageCache: true},
+		Backlog: Backlog{BacklogDrainRatio: 1, EvictPageCache: true, ReadFrom: FromBookies},
 		Rates:   Rates{BurstDuration: time.Second, BurstEvery: 10 * time.Second, StartRate: 10_000, IncrementEvery: time.Minute},
 		Layout:  Ledger, IO: "auto", RepairDelay: time.Second, Disks: SharedDisk,
 	}
