@@ -80,7 +80,7 @@ func (c *rawClient) say(commands ...wire.Command) {
 
 // produceBatches stores entries of four messages each, published at the given times.
 func (r *rig) produceBatches(topic string, times ...time.Time) (ids []wire.MessageID) {
-	c := r.ask(&wire.Producer{Topic: topic, ProducerID: 1})
+	c := r.ask(&wire.Producer{Topic: topic, ProducerID: 1, Name: "raw"})
 	next[*wire.ProducerSuccess](c)
 	data := bytes.Repeat(wire.AppendBatchHeader(nil, nil, 0), 4)
 	for _, at := range times {
