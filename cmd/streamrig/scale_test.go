@@ -32,7 +32,8 @@ const (
 // BenchmarkScale gives a standalone 10,000 topics, each with a producer and a
 // durable consumer, on 5,000 connections. It then stops it with each signal and
 // times the return: until the new process is ready, and until every topic has
-// carried a message again. It reports the highest resident size of any process.
+// carried a message again. It reports the highest resident size of any process,
+// and the server's CPU time, which other load on the machine changes least.
 //
 //	go test ./cmd/streamrig -run '^$' -bench Scale
 func BenchmarkScale(b *testing.B) {
@@ -42,6 +43,7 @@ func BenchmarkScale(b *testing.B) {
 				dir := b.TempDir()
 				s := startAtScale(b, dir, layout)
 				b.ReportMetric(s.serving.Seconds(), "s/create")
+				b.ReportMetric(s.cpu.Seconds(), "cpu-s/create")
 				peakBytes := s.peakBytes
 				for _, stop := range []struct {
 					name   string
@@ -51,6 +53,7 @@ func BenchmarkScale(b *testing.B) {
 					s = startAtScale(b, dir, layout)
 					b.ReportMetric(s.ready.Seconds(), "s/"+stop.name+"-ready")
 					b.ReportMetric(s.serving.Seconds(), "s/"+stop.name+"-serving")
+					b.ReportMetric(s.cpu.Seconds(), "cpu-s/"+stop.name+"-serving")
 					peakBytes = max(peakBytes, s.peakBytes)
 				}
 				s.stop(syscall.SIGKILL)
@@ -62,9 +65,10 @@ func BenchmarkScale(b *testing.B) {
 
 // scaleServer is a process whose clients have all been served, and are still connected.
 type scaleServer struct {
-	ready, serving time.Duration
-	peakBytes      uint64
-	stop           func(syscall.Signal) time.Duration
+	// cpu is what the process had used when it was serving.
+	ready, serving, cpu time.Duration
+	peakBytes           uint64
+	stop                func(syscall.Signal) time.Duration
 }
 
 func startAtScale(b *testing.B, dir, layout string) (s scaleServer) {
@@ -77,7 +81,7 @@ func startAtScale(b *testing.B, dir, layout string) (s scaleServer) {
 	self, err := os.Executable()
 	check(err)
 	ctx, disconnect := context.WithTimeout(b.Context(), 5*time.Minute)
-	process := exec.CommandContext(ctx, self, "standalone", "--data-dir", dir, "--layout", layout, "--pulsar-addr", anyPort, "--http-addr", anyPort)
+	process := exec.CommandContext(ctx, self, "standalone", "--data-dir", dir, "--layout", layout, "--pulsar-addr", anyPort, "--http-addr", anyPort, "--kafka-addr", anyPort)
 	process.Stderr = os.Stderr
 	stdout, err := process.StdoutPipe()
 	check(err)
@@ -108,9 +112,12 @@ func startAtScale(b *testing.B, dir, layout string) (s scaleServer) {
 	}
 	check(clients.Wait())
 	s.serving = time.Since(began)
-	time.Sleep(2 * time.Second) // The periodic work runs over all the topics.
 	proc, err := procfs.NewProc(process.Process.Pid)
 	check(err)
+	stat, err := proc.Stat()
+	check(err)
+	s.cpu = time.Duration(stat.CPUTime() * float64(time.Second))
+	time.Sleep(2 * time.Second) // The periodic work runs over all the topics.
 	status, err := proc.NewStatus()
 	check(err)
 	s.peakBytes = status.VmHWM

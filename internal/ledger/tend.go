@@ -6,7 +6,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
+
+// writersPerSecond bounds the work of Tend while nothing changes.
+const writersPerSecond = 4000
 
 var errLeft = errors.New("no longer writable")
 
@@ -17,6 +21,9 @@ type writerSet struct {
 
 	mu   sync.Mutex
 	live map[*Writer]struct{}
+	// tendedAt is when all were last tended, and tendedWith the bookies that were writable then.
+	tendedAt   time.Time
+	tendedWith []string
 }
 
 func (s *writerSet) add(w *Writer) {
@@ -46,12 +53,27 @@ func (s *writerSet) all() []*Writer {
 	return slices.Collect(maps.Keys(s.live))
 }
 
+// dueForTending spaces the rounds of many writers, unless the bookies have changed.
+func (s *writerSet) dueForTending(writable []string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	writable = slices.Sorted(slices.Values(writable))
+	if slices.Equal(writable, s.tendedWith) && time.Since(s.tendedAt) < time.Duration(len(s.live)/writersPerSecond)*time.Second {
+		return false
+	}
+	s.tendedAt, s.tendedWith = time.Now(), writable
+	return true
+}
+
 // Tend makes the client's writers, idle ones too, fill their vacant slots and
 // leave the bookies that are no longer writable, as far as there are spares. That
 // ends the fragments which lack copies, so that Restore can take them on without
 // fencing anyone. It does not block, and is meant to be called periodically.
 func (c *Client) Tend() {
 	writable := c.config.Bookies.Writable()
+	if !c.writers.dueForTending(writable) {
+		return
+	}
 	for _, w := range c.writers.all() {
 		w.tend(writable)
 	}

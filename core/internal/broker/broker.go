@@ -115,9 +115,11 @@ func (b *Broker) exclude(name Name) (done func()) {
 func (b *Broker) snapshot() []*slot { return b.slots.All() }
 
 func (b *Broker) maintain() {
-	b.slots.Maintain(b.ctx, resident.Chore[*slot]{Every: maintainEvery, Do: b.maintainTopic, Failed: func(s *slot, err error) {
-		slog.Error("topic maintenance failed", "topic", s.name, "error", err)
-	}})
+	b.slots.Maintain(b.ctx, resident.Chore[*slot]{
+		Every: maintainEvery, Do: b.maintainTopic,
+		Due:    func(s *slot, now time.Time) bool { return !b.applyPolicies(s) || s.lull.Due(s.topic, now) },
+		Failed: func(s *slot, err error) { slog.Error("topic maintenance failed", "topic", s.name, "error", err) },
+	})
 }
 
 func (b *Broker) maintainTopic(s *slot, now time.Time) error {

@@ -157,7 +157,7 @@ func (s *Service) startAuditing(ctx context.Context, work *sync.WaitGroup, broke
 	ctx, cancel := context.WithCancel(ctx)
 	mirror, a := new(ledgerlog.Mirror), newAuditor(s)
 	work.Go(func() { mirror.Follow(ctx, s.config.Meta, s.config.Logger) })
-	work.Go(func() { every(ctx, tick, func() { a.audit(ctx, mirror.Ledgers()) }) })
+	work.Go(func() { every(ctx, tick, func() { a.audit(ctx, mirror.Lacking(s.dead)) }) })
 	work.Go(func() { s.scrub(ctx, mirror) })
 	work.Go(func() {
 		every(ctx, sweepPeriod, func() {

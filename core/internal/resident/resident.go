@@ -14,7 +14,7 @@ import (
 )
 
 // parallel is how many partitions do storage work at once, so that they share syncs.
-const parallel = 64
+const parallel = 256
 
 // Config describes the values of a Table. The Table holds no lock while it calls these.
 type Config[V comparable] struct {

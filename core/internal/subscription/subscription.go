@@ -214,5 +214,8 @@ func (s *Subscription[E]) Snapshot() []byte {
 	return s.cursor.encode()
 }
 
+// Changed reports whether Snapshot would return the cursor.
+func (s *Subscription[E]) Changed() bool { return s.changed }
+
 // Touch makes the next Snapshot return the cursor.
 func (s *Subscription[E]) Touch() { s.changed = true }

@@ -13,11 +13,14 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/pkg/v3/traceutil"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+
+	"github.com/streamrig/streamrig/core/internal/meta"
 )
 
 const (
@@ -35,6 +38,7 @@ type Embedded struct {
 	*Store
 	server    *embed.Etcd
 	rpc       atomic.Pointer[grpc.Server] // nil until clients are served
+	alone     bool
 	lock      *os.File
 	logger    *slog.Logger
 	logLevel  zap.AtomicLevel
@@ -56,7 +60,7 @@ func Serve(dir string, network Network, logger *slog.Logger) (*Embedded, error) 
 	if err != nil {
 		return nil, fmt.Errorf("metadata directory %s: %w", dir, err)
 	}
-	e := &Embedded{lock: lock, logger: logger, logLevel: zap.NewAtomicLevelAt(zap.ErrorLevel)}
+	e := &Embedded{alone: network.Addr == "", lock: lock, logger: logger, logLevel: zap.NewAtomicLevelAt(zap.ErrorLevel)}
 	if err := e.start(dir, network); err != nil {
 		return nil, errors.Join(fmt.Errorf("start etcd in %s: %w", dir, err), lock.Close())
 	}
@@ -156,6 +160,32 @@ func (e *Embedded) compact(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// Get implements meta.Store. A node that opens no socket has applied every write that it
+// has answered, so it reads its own store, without a round of Raft.
+func (e *Embedded) Get(ctx context.Context, key string) (meta.Record, error) {
+	if !e.alone {
+		return e.Store.Get(ctx, key)
+	}
+	e.reads.RLock()
+	defer e.reads.RUnlock()
+	if e.ctx.Err() != nil {
+		return meta.Record{}, ErrClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return meta.Record{}, err
+	}
+	view := e.server.Server.KV().Read(mvcc.SharedBufReadTxMode, traceutil.TODO())
+	defer view.End()
+	found, err := view.Range(context.Background(), []byte(root+key), nil, mvcc.RangeOptions{})
+	if err != nil {
+		return meta.Record{}, fmt.Errorf("read %q from etcd: %w", key, classify(err))
+	}
+	if len(found.KVs) == 0 {
+		return meta.Record{}, meta.ErrNotFound
+	}
+	return recordOf(found.KVs[0]), nil
 }
 
 // Close stops the server. Calls after the first do nothing.
