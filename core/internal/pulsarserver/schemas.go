@@ -40,7 +40,7 @@ func (c *conn) producerSchema(topicName, producerName string, given *pulsar.Sche
 
 func (c *conn) checkConsumerSchema(t *topic.Topic, cmd *pulsar.Subscribe) error {
 	definition, has := schema.FromWire(cmd.Schema)
-	if !has {
+	if !has || definition.Type == pulsar.SchemaNone {
 		return nil
 	}
 	name, err := broker.ParseName(cmd.Topic)
@@ -84,8 +84,12 @@ func (c *conn) getOrCreateSchema(cmd *pulsar.GetOrCreateSchema) {
 		if err == nil {
 			_, err = c.server.broker.Partitions(c.ctx, name)
 		}
+		given := &cmd.Schema
+		if given.Type == pulsar.SchemaNone {
+			given = nil // Java's dead-letter producer asks this for each message that has none.
+		}
 		if err == nil {
-			version, err = c.producerSchema(cmd.Topic, cmd.ProducerName, &cmd.Schema)
+			version, err = c.producerSchema(cmd.Topic, cmd.ProducerName, given)
 		}
 		c.send(&pulsar.GetOrCreateSchemaResponse{RequestID: cmd.RequestID, Failure: failureOf(err), Version: version})
 	})

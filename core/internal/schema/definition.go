@@ -38,9 +38,9 @@ type Definition struct {
 	Properties map[string]string
 }
 
-// FromWire reports false for a client that takes bytes as they come.
+// FromWire reports false for a client that names no schema.
 func FromWire(s *pulsar.Schema) (Definition, bool) {
-	if s == nil || s.Type <= pulsar.SchemaNone || s.Type == pulsar.SchemaAutoConsume {
+	if s == nil || s.Type < pulsar.SchemaNone || s.Type == pulsar.SchemaAutoConsume {
 		return Definition{}, false
 	}
 	return Definition{s.Type, s.Data, pulsar.PropertyMap(s.Properties)}, true

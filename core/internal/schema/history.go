@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"unicode/utf8"
 
@@ -15,8 +14,7 @@ import (
 )
 
 const (
-	formatVersion = 1
-	// maxVersions and maxHistoryBytes count deleted versions too, which stored messages may still name.
+	formatVersion   = 1
 	maxVersions     = 1000
 	maxHistoryBytes = 16 << 20
 )
@@ -53,37 +51,23 @@ type Version struct {
 	CreatedMillis int64
 }
 
-// history is all that a topic has had. As in Pulsar, a deletion uses up a number.
+// history is a topic's versions since the last deletion, which as in Pulsar uses up a number.
 type history struct {
 	versions []Version
-	// firstLive is the lowest number that has not been deleted.
-	firstLive Number
+	first    Number
 }
 
-func (h history) live() []Version {
-	if i := slices.IndexFunc(h.versions, func(v Version) bool { return v.Number >= h.firstLive }); i >= 0 {
-		return h.versions[i:]
-	}
-	return nil
-}
+func (h history) next() Number { return h.first + Number(len(h.versions)) }
 
-func (h history) next() Number {
-	if live := h.live(); len(live) > 0 {
-		return live[len(live)-1].Number + 1
-	}
-	return h.firstLive
-}
-
-// find returns the live version that is the same as p, or Latest.
+// find returns the version that is the same as p, or Latest.
 func (h history) find(p *parsed) Number {
-	live := h.live()
 	// A client that reconnects sends the same bytes, and then nothing else need be parsed.
-	for _, v := range live {
+	for _, v := range h.versions {
 		if v.Type == p.Type && v.Data == p.Data && p.Type != pulsar.SchemaKeyValue {
 			return v.Number
 		}
 	}
-	for _, v := range live {
+	for _, v := range h.versions {
 		if old, err := parse(v.Definition); err == nil && old.same(p) {
 			return v.Number
 		}
@@ -94,12 +78,11 @@ func (h history) find(p *parsed) Number {
 // storedHistory is kept as a format byte and one zstd frame of JSON, with its
 // checksum. Versions differ little, so hundreds of them fit one record.
 type storedHistory struct {
-	FirstLive Number          `json:"firstLive"`
-	Versions  []storedVersion `json:"versions"`
+	First    Number          `json:"first"`
+	Versions []storedVersion `json:"versions"`
 }
 
 type storedVersion struct {
-	Number        Number            `json:"number"`
 	CreatedMillis int64             `json:"createdMillis"`
 	Type          pulsar.SchemaType `json:"type"`
 	// The data is in Text if it is UTF-8, and otherwise in Binary.
@@ -122,9 +105,9 @@ var (
 
 // encode also returns the size before compression.
 func (h history) encode() (record []byte, plainBytes int) {
-	stored := storedHistory{FirstLive: h.firstLive}
+	stored := storedHistory{First: h.first}
 	for _, v := range h.versions {
-		s := storedVersion{Number: v.Number, CreatedMillis: v.CreatedMillis, Type: v.Type, Text: v.Data, Properties: v.Properties}
+		s := storedVersion{CreatedMillis: v.CreatedMillis, Type: v.Type, Text: v.Data, Properties: v.Properties}
 		if !utf8.ValidString(v.Data) {
 			s.Text, s.Binary = "", []byte(v.Data)
 		}
@@ -146,9 +129,9 @@ func decodeHistory(record []byte) (history, error) {
 	if err == nil {
 		err = json.Unmarshal(plain, &stored)
 	}
-	h := history{firstLive: stored.FirstLive}
+	h := history{first: stored.First}
 	for _, s := range stored.Versions {
-		h.versions = append(h.versions, Version{Definition{s.Type, s.Text + string(s.Binary), s.Properties}, s.Number, s.CreatedMillis})
+		h.versions = append(h.versions, Version{Definition{s.Type, s.Text + string(s.Binary), s.Properties}, h.next(), s.CreatedMillis})
 	}
 	return h, err
 }

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,7 +16,7 @@ import (
 
 const (
 	keyPrefix = "schemas/"
-	// maxRecordBytes leaves room for the key, and for a deletion to be noted.
+	// maxRecordBytes leaves room for the key.
 	maxRecordBytes = meta.MaxRecordBytes - 8<<10
 )
 
@@ -56,28 +55,27 @@ func (s Subject) read(ctx context.Context) (history, meta.Version, error) {
 	return h, record.Version, nil
 }
 
-// Get returns a version, or the Latest. One that was deleted is still found by its number, for the messages that name it.
+// Get returns a version, or the Latest.
 func (s Subject) Get(ctx context.Context, n Number) (Version, error) {
 	h, _, err := s.read(ctx)
 	if err != nil {
 		return Version{}, err
 	}
-	if n == Latest {
-		if live := h.live(); len(live) > 0 {
-			return live[len(live)-1], nil
-		}
+	switch {
+	case len(h.versions) == 0:
 		return Version{}, fmt.Errorf("%w: %s has none", ErrNotFound, s.name)
-	}
-	if i := slices.IndexFunc(h.versions, func(v Version) bool { return v.Number == n }); i >= 0 {
-		return h.versions[i], nil
+	case n == Latest:
+		return h.versions[len(h.versions)-1], nil
+	case n >= h.first && n < h.next():
+		return h.versions[n-h.first], nil
 	}
 	return Version{}, fmt.Errorf("%w: %s has no version %d", ErrNotFound, s.name, n)
 }
 
-// All returns the versions that have not been deleted, oldest first.
+// All returns the versions, oldest first.
 func (s Subject) All(ctx context.Context) ([]Version, error) {
 	h, _, err := s.read(ctx)
-	return h.live(), err
+	return h.versions, err
 }
 
 // compare reads the history in order to hold a definition against it.
@@ -109,8 +107,8 @@ func (s Subject) Test(ctx context.Context, d Definition, policy Policy) error {
 }
 
 func (s Subject) check(p *parsed, h history, policy Policy, d demands) error {
-	if live := h.live(); len(live) > 0 {
-		if err := d.check(p, live); err != nil {
+	if len(h.versions) > 0 {
+		if err := d.check(p, h.versions); err != nil {
 			return fmt.Errorf("%w for %s under the strategy %s: %.1000s", ErrIncompatible, s.name, policy.Effective(), err.Error())
 		}
 	}
@@ -146,7 +144,7 @@ func (s Subject) add(ctx context.Context, p *parsed, h history, version meta.Ver
 	if err := s.check(p, h, policy, strategies[policy.Effective()]); err != nil {
 		return err
 	}
-	h.versions = append(slices.Clip(h.versions), Version{p.Definition, h.next(), time.Now().UnixMilli()})
+	h.versions = append(h.versions, Version{p.Definition, h.next(), time.Now().UnixMilli()})
 	record, plainBytes := h.encode()
 	if len(h.versions) > maxVersions || plainBytes > maxHistoryBytes || len(record) > maxRecordBytes {
 		return fmt.Errorf("%w: %s would have %d versions in %d bytes, %d when compressed, and the limits are %d, %d and %d",
@@ -166,7 +164,7 @@ func (s Subject) AdmitConsumer(ctx context.Context, d Definition, policy Policy,
 			return err
 		case strategy == AlwaysIncompatible && h.find(p) != Latest:
 			return nil
-		case len(h.live()) > 0:
+		case len(h.versions) > 0:
 			return s.check(p, h, policy, strategy.forConsumers())
 		case inUse && strategy == AlwaysCompatible:
 			return nil
@@ -184,24 +182,24 @@ func (s Subject) AdmitPlainProducer(ctx context.Context, policy Policy) error {
 	if !policy.Enforced {
 		return nil
 	}
-	live, err := s.All(ctx)
-	if len(live) > 0 {
+	versions, err := s.All(ctx)
+	if len(versions) > 0 {
 		return fmt.Errorf("%w: %s has a schema, and its namespace admits no producer without one", ErrIncompatible, s.name)
 	}
 	return err
 }
 
-// Delete lets any schema come next. It returns the number that it used up, or Latest if there was nothing to delete.
+// Delete forgets the versions, but not how far they were numbered.
+// It returns the number that it used up, or Latest if there was nothing to delete.
 func (s Subject) Delete(ctx context.Context) (Number, error) {
 	for {
 		h, version, err := s.read(ctx)
-		if err != nil || len(h.live()) == 0 {
+		if err != nil || len(h.versions) == 0 {
 			return Latest, err
 		}
-		h.firstLive = h.next() + 1
-		record, _ := h.encode()
+		record, _ := history{first: h.next() + 1}.encode()
 		if _, err := s.store.Put(ctx, s.key(), record, version); !errors.Is(err, meta.ErrConflict) {
-			return h.firstLive - 1, err
+			return h.next(), err
 		}
 	}
 }
