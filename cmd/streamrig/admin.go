@@ -41,7 +41,7 @@ type adminRequest struct {
 func adminCommand() *cobra.Command {
 	a := new(adminClient)
 	cmd := adminGroup("admin", "Manage a broker with pulsar-admin's commands, or send and receive a few messages",
-		a.brokers(), a.clusters(), a.tenants(), a.namespaces(), a.topics(), a.produce(), a.consume())
+		a.brokers(), a.clusters(), a.tenants(), a.namespaces(), a.topics(), a.schemas(), a.produce(), a.consume())
 	cmd.PersistentFlags().StringVar(&a.url, "admin-url", "http://127.0.0.1:8080", "`URL` of any broker's admin API")
 	a.credentials.register(cmd.PersistentFlags())
 	return cmd

@@ -61,7 +61,7 @@ func (a *adminClient) namespaces() *cobra.Command {
 		a.flagged("set-retention", on, "Set how long acknowledged messages are kept", setRetention, "time", "size"),
 		a.flagged("set-message-ttl", on, "Set the age at which messages are acknowledged for everyone", setMessageTTL, "messageTTL"),
 		a.flagged("set-persistence", on, "Set how many copies are kept", setPersistence, "bookkeeper-ensemble", "bookkeeper-write-quorum", "bookkeeper-ack-quorum"),
-		a.flagged("set-deduplication", on, "Turn deduplication on or off", setDeduplication),
+		a.flagged("set-deduplication", on, "Turn deduplication on or off", setSwitch("/deduplication")),
 		a.command("get-backlog-quotas", on, "Show its backlog quotas", route(http.MethodGet, "/backlogQuotaMap")),
 		a.flagged("set-backlog-quota", on, "Bound each partition's backlog", setBacklogQuota, "policy"),
 		a.flagged("remove-backlog-quota", on, "Remove a backlog quota", func(flags *pflag.FlagSet) adminAction {
@@ -78,6 +78,7 @@ func (a *adminClient) namespaces() *cobra.Command {
 		)
 	}
 	cmd.AddCommand(a.permissionCommands(on)...)
+	cmd.AddCommand(a.schemaPolicies()...)
 	return cmd
 }
 
@@ -118,13 +119,16 @@ func setPersistence(flags *pflag.FlagSet) adminAction {
 	return func(r *adminRequest) error { return withBody(r, http.MethodPost, "/persistence", body) }
 }
 
-func setDeduplication(flags *pflag.FlagSet) adminAction {
-	enable, disable := flags.BoolP("enable", "e", false, "turn it on"), flags.BoolP("disable", "d", false, "turn it off")
-	return func(r *adminRequest) error {
-		if *enable == *disable {
-			return errors.New("give either --enable or --disable")
+// setSwitch sets a policy that is on or off.
+func setSwitch(suffix string) func(*pflag.FlagSet) adminAction {
+	return func(flags *pflag.FlagSet) adminAction {
+		enable, disable := flags.BoolP("enable", "e", false, "turn it on"), flags.BoolP("disable", "d", false, "turn it off")
+		return func(r *adminRequest) error {
+			if *enable == *disable {
+				return errors.New("give either --enable or --disable")
+			}
+			return withBody(r, http.MethodPost, suffix, *enable)
 		}
-		return withBody(r, http.MethodPost, "/deduplication", *enable)
 	}
 }
 
