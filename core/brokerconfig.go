@@ -48,7 +48,7 @@ func (c *BrokerConfig) resolve() error {
 	case c.MinInSync < 1 || c.MinInSync > c.Copies:
 		return configError(fmt.Sprintf("%d of %d copies cannot be in sync", c.MinInSync, c.Copies))
 	}
-	err := cmp.Or(c.Layout.check(), c.Membership.resolve(roster.Broker), c.Service.resolve(), c.offload().check(c.Layout), c.resolveListeners())
+	err := cmp.Or(c.Layout.check(), c.Membership.resolve(roster.Broker), c.Service.resolve(), c.Offload.check(c.Layout), c.resolveListeners())
 	if err != nil || c.Layout == "" {
 		return err
 	}
@@ -69,7 +69,7 @@ func (c *BrokerConfig) resolveLayout() error {
 	case c.Layout == SegmentLayout && c.Ensemble > 1:
 		return configError("the segment layout has copies and a minimum in sync, not an ensemble and quorums")
 	case c.Layout == SegmentLayout:
-		return cmp.Or(c.offload().check(c.Layout), c.Storage.resolve())
+		return cmp.Or(c.Offload.check(c.Layout), c.Storage.resolve())
 	case c.Copies > 1:
 		return configError("the ledger layout has an ensemble and quorums, not copies and a minimum in sync")
 	}

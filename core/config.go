@@ -85,6 +85,8 @@ type Service struct {
 	// MaxUnackedPerConsumer and MaxUnackedPerSubscription pause delivery on Shared and
 	// Key_Shared at that many messages, 50,000 and 200,000 by default. Negative is no limit.
 	MaxUnackedPerConsumer, MaxUnackedPerSubscription int64
+	// Offload is tiered storage.
+	Offload Offload
 	// Auth is off by default.
 	Auth Auth
 }

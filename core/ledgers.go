@@ -32,7 +32,7 @@ func (n *node) openLedgers(config StandaloneConfig, id identity, metadata meta.S
 	for name, b := range bookies {
 		fixed[name] = b
 	}
-	objects, err := n.openOffload(config.offload(), true)
+	objects, err := n.openOffload(config.Offload, true)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (n *node) openLedgers(config StandaloneConfig, id identity, metadata meta.S
 		return nil, err
 	}
 	n.onClose(logs.Close)
-	n.runTier(logs, config.offload(), metadata)
+	n.runTier(logs, config.Offload, metadata)
 	n.runRepairs(repairs, repair.Broker{Tend: logs.Tend, Sweep: func(ctx context.Context) error {
 		var held []int64
 		for _, b := range bookies {
@@ -66,7 +66,7 @@ func (n *node) openLedgers(config StandaloneConfig, id identity, metadata meta.S
 
 // openSharedLedgers builds the ledger layout on a cluster's bookies.
 func (n *node) openSharedLedgers(_ context.Context, config BrokerConfig, c *cluster, self *roster.Registration) (sharedLogs, error) {
-	objects, err := n.openOffload(config.offload(), true)
+	objects, err := n.openOffload(config.Offload, true)
 	if err != nil {
 		return sharedLogs{}, err
 	}
@@ -83,7 +83,7 @@ func (n *node) openSharedLedgers(_ context.Context, config BrokerConfig, c *clus
 		return sharedLogs{}, err
 	}
 	n.onClose(logs.Close)
-	n.runTier(logs, config.offload(), c.meta)
+	n.runTier(logs, config.Offload, c.meta)
 	// A cluster's bookies collect what has left the metadata by themselves.
 	n.runRepairs(repairs, repair.Broker{Name: config.Name, Tend: logs.Tend, Sweep: func(ctx context.Context) error { return logs.Sweep(ctx, nil) }})
 	owners := ownership.New(ownership.Config{Meta: c.meta, Roster: c.roster, Self: self, Logs: logs})

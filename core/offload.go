@@ -131,5 +131,3 @@ func (o Offload) policies(metadata meta.Store) ledgerlog.PolicyFinder {
 		return policy, nil
 	}
 }
-
-func (Service) offload() Offload { return Offload{} }

@@ -36,14 +36,14 @@ func (s *Standalone) start(ctx context.Context, config StandaloneConfig) error {
 	if err := n.loadTLS(config.TLS, config.Auth, false); err != nil {
 		return err
 	}
-	if err := config.offload().check(config.Layout); err != nil {
+	if err := config.Offload.check(config.Layout); err != nil {
 		return err
 	}
 	id, err := n.openDataDir(config.Storage, identity{Layout: config.Layout, Bookies: config.Bookies})
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(checkCopies(config, id), config.offload().check(id.Layout)); err != nil {
+	if err := cmp.Or(checkCopies(config, id), config.Offload.check(id.Layout)); err != nil {
 		return err
 	}
 	if err := s.front.listen(config.Service); err != nil {

@@ -16,12 +16,14 @@ import (
 type serviceFlags struct {
 	service                                                core.Service
 	messageBytes, segmentBytes, cacheBytes, retentionBytes sizeFlag
+	offload                                                offloadFlags
 }
 
 func (f *serviceFlags) register(cmd *cobra.Command, defaultCluster string) {
 	f.messageBytes, f.segmentBytes, f.cacheBytes = 5<<20, 1<<30, 128<<20
 	flags, s := cmd.Flags(), &f.service
 	registerAuth(cmd, &s.Auth)
+	f.offload.register(flags)
 	flags.StringVar(&s.Cluster, "cluster", defaultCluster, "the cluster's `name`")
 	flags.StringVar(&s.PulsarAddr, "pulsar-addr", "127.0.0.1:6650", "`address` for Pulsar clients; port 0 picks a free one; with TLS this and the other plain listeners may be off")
 	flags.StringVar(&s.KafkaAddr, "kafka-addr", "127.0.0.1:9092", "`address` for Kafka clients; if it is not given and the default is in use, a free port is taken")
@@ -45,6 +47,7 @@ func (f *serviceFlags) fill(s *core.Service) error {
 		return badInput(errors.New("--max-message-size and --segment-size must be above zero, and --retention not below it"))
 	}
 	*s = f.service
+	s.Offload = f.offload.config()
 	s.MaxMessageBytes, s.SegmentBytes, s.RetentionBytes = int(f.messageBytes), int64(f.segmentBytes), int64(f.retentionBytes)
 	// On the command line zero means none; in the config it means the default.
 	s.CacheBytes, s.Retention = cmp.Or(int64(f.cacheBytes), -1), cmp.Or(s.Retention, -1)
