@@ -18,6 +18,8 @@ type Metadata struct {
 	ProducerName      []byte
 	SequenceID        uint64
 	PublishTimeMillis int64
+	// ReplicatedFrom is the cluster that the entry was published to, if that is another.
+	ReplicatedFrom    []byte
 	PartitionKey      []byte
 	Compression       Compression
 	UncompressedBytes uint32
@@ -39,6 +41,7 @@ func (m *Metadata) fields(c codec) codec {
 	text(&c, 1, &m.ProducerName, required)
 	number(&c, 2, &m.SequenceID, required)
 	number(&c, 3, &m.PublishTimeMillis, required)
+	text(&c, 5, &m.ReplicatedFrom, optional)
 	text(&c, 6, &m.PartitionKey, optional)
 	number(&c, 8, &m.Compression, optional)
 	number(&c, 9, &m.UncompressedBytes, optional)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/schema"
+	"github.com/streamrig/streamrig/core/internal/stamp"
 	"github.com/streamrig/streamrig/internal/token"
 	"github.com/streamrig/streamrig/internal/version"
 	"github.com/streamrig/streamrig/protocol/pulsar"
@@ -197,7 +198,7 @@ func (k *checker) checkNamespace() {
 	case http.StatusNotFound:
 		k.say("namespace", Error, "%s does not exist there: %v", k.Namespace, err)
 	case http.StatusUnauthorized, http.StatusForbidden: // The broker has accepted the same credentials.
-		k.say("namespace", Note, "the role does not administer the tenant there, so it cannot create partitioned topics or compare policies")
+		k.say("namespace", Note, "the role may not read the namespace there, so policies cannot be compared, nor partitioned topics created")
 	default:
 		if err != nil {
 			k.explain("the admin API", err)
@@ -287,24 +288,24 @@ func (k *checker) checkPartitions(t broker.Listing, there int) {
 }
 
 func (k *checker) lacksPermission(err error) {
-	k.say("permission", Error, "the permission to produce to %s is missing: %v", k.Namespace, err)
+	k.say("permission", Error, "the permission to replicate to %s is missing: %v", k.Namespace, err)
 }
 
 // checkPermission asks for a producer. Apache Pulsar would create a topic for
 // it, so there it needs one that exists. Our brokers refuse its mode before that.
 func (k *checker) checkPermission(existing []broker.Name) {
-	log, mode := k.anyTopic(), pulsar.AccessMode(-1)
+	log, name, mode := k.anyTopic(), stamp.ProducerName(k.config.Cluster, k.Cluster), pulsar.AccessMode(-1)
 	if _, ours := k.conn.ourVersion(); !ours {
 		if len(existing) == 0 {
 			k.say("permission", Note, "not checked, since none of the topics exists there yet")
 			return
 		}
-		log, mode = existing[0], pulsar.AccessShared
+		log, name, mode = existing[0], "", pulsar.AccessShared
 	}
 	c, err := k.peer.ownerOf(k.ctx, k.conn, log)
 	if err == nil {
 		id := c.newID()
-		_, err = ask[*pulsar.ProducerSuccess](k.ctx, c, id, &pulsar.Producer{Topic: log.String(), ProducerID: id, RequestID: id, AccessMode: mode})
+		_, err = ask[*pulsar.ProducerSuccess](k.ctx, c, id, &pulsar.Producer{Topic: log.String(), ProducerID: id, RequestID: id, Name: name, AccessMode: mode})
 		c.send(&pulsar.CloseProducer{ProducerID: id, RequestID: c.newID()})
 	}
 	if _, answered := errors.AsType[pulsar.Failure](err); refusedWith(err, pulsar.AuthorizationError) {
@@ -312,7 +313,7 @@ func (k *checker) checkPermission(existing []broker.Name) {
 	} else if err != nil && !answered {
 		k.explain("a topic's broker", err)
 	} else {
-		k.say("permission", OK, "may produce to %s", k.Namespace)
+		k.say("permission", OK, "may replicate to %s", k.Namespace)
 	}
 }
 

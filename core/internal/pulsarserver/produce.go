@@ -136,6 +136,9 @@ func (c *conn) publish(cmd *pulsar.Send, entry buf.Ref, frameBytes int) error {
 		return fmt.Errorf("%w: SEND from unknown producer %d", errProtocol, cmd.ProducerID)
 	}
 	publishMillis, err := c.check(entry.B)
+	if err == nil && len(c.metadata.ReplicatedFrom) > 0 && !attached.Replicates() {
+		err = checkUnstamped(entry.B)
+	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -167,6 +170,14 @@ func (c *conn) check(payload []byte) (int64, error) {
 		err = fmt.Errorf("%w: a batch of %d bytes cannot hold %d messages", pulsar.ErrMalformed, len(data), claimed)
 	}
 	return c.metadata.PublishTimeMillis, err
+}
+
+// checkUnstamped keeps an ordinary producer from moving the mark by which another cluster's repeats are told.
+func checkUnstamped(payload []byte) error {
+	if e, _ := stamp.Parse(payload); e.Place.Set {
+		return fmt.Errorf("%w: only a replicator may give a message's place in another cluster", topic.ErrRefused)
+	}
+	return nil
 }
 
 // Published implements topic.ProducerSink.
