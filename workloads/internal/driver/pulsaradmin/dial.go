@@ -52,6 +52,7 @@ func Dial(ctx context.Context, addr, proxyTo string, a access.Access) (*Session,
 
 func (s *Session) handshake(proxyTo string) error {
 	hello := &pulsar.Connect{ClientVersion: "streamrig", ProtocolVersion: pulsar.ProtocolVersion, ProxyToBrokerURL: proxyTo}
+	hello.Features.AuthRefresh = true
 	var err error
 	if hello.AuthMethod, hello.AuthData, err = s.Credentials(); err != nil {
 		return err

@@ -82,6 +82,9 @@ func (c *conn) read(session *pulsaradmin.Session) error {
 	var decoder pulsar.Decoder
 	for {
 		cmd, payload, err := session.Read(&decoder)
+		if _, challenged := cmd.(*pulsar.AuthChallenge); challenged && err == nil {
+			err = c.answerChallenge(session)
+		}
 		if err != nil {
 			return err
 		}

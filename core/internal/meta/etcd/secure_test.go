@@ -1,0 +1,39 @@
+package etcd
+
+import (
+	"errors"
+	"log/slog"
+	"net/url"
+	"testing"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+
+	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/internal/tlsfiles/tlstest"
+)
+
+func TestEtcdsOwnTLSListenerIsReached(t *testing.T) {
+	t.Parallel()
+	ca := tlstest.New(t)
+	files := ca.Server("etcd")
+	config := (&Embedded{logger: slog.Default(), logLevel: zap.NewAtomicLevelAt(zap.DPanicLevel)}).config(t.TempDir())
+	config.ListenClientUrls = []url.URL{{Scheme: "https", Host: "127.0.0.1:0"}}
+	config.AdvertiseClientUrls, config.EnableGRPCGateway = config.ListenClientUrls, false
+	config.ClientTLSInfo = transport.TLSInfo{CertFile: files.CertFile, KeyFile: files.KeyFile, TrustedCAFile: ca.File, ClientCertAuth: true}
+	server, err := embed.StartEtcd(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	<-server.Server.ReadyNotify()
+	remote, err := Connect(t.Context(), []string{server.Clients[0].Addr().String()}, ca.Dialer("streamrig"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = remote.Close() }()
+	if _, err := remote.Get(t.Context(), "absent"); !errors.Is(err, meta.ErrNotFound) {
+		t.Fatal(err)
+	}
+}
