@@ -25,6 +25,13 @@ var routeRights = map[string]auth.Right{
 	"GET T/partitioned-stats": auth.Describe,
 	"GET T/subscriptions":     auth.Describe,
 
+	"GET R/schema":           auth.Describe,
+	"GET R/schema/{version}": auth.Describe,
+	"GET R/schemas":          auth.Describe,
+	"POST R/version":         auth.Describe,
+	"POST R/compatibility":   auth.Describe,
+	"POST R/schema":          auth.Produce,
+
 	"GET T/lastMessageId":                 auth.Consume,
 	"GET T/ledger/{ledger}/entry/{entry}": auth.Consume,
 	"PUT S":                               auth.Consume,
@@ -37,12 +44,10 @@ var routeRights = map[string]auth.Right{
 	"GET S/position/{position}":           auth.Consume,
 
 	// Another cluster makes the topics that it copies to, and compares its settings with ours.
-	"PUT T":               auth.Administer | auth.Replicate,
-	"PUT T/partitions":    auth.Administer | auth.Replicate,
-	"POST T/partitions":   auth.Administer | auth.Replicate,
-	"GET N/replication":   auth.Administer | auth.Replicate,
-	"GET N/persistence":   auth.Administer | auth.Replicate,
-	"GET N/deduplication": auth.Administer | auth.Replicate,
+	"PUT T":             auth.Administer | auth.Replicate,
+	"PUT T/partitions":  auth.Administer | auth.Replicate,
+	"POST T/partitions": auth.Administer | auth.Replicate,
+	"GET N":             auth.Administer | auth.Replicate,
 }
 
 var abbreviations = strings.NewReplacer(
