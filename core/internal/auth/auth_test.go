@@ -34,9 +34,9 @@ func TestAStrangerHasADeadline(t *testing.T) {
 }
 
 func TestADelegatedRequestHasItsCallersRightsAndNoMore(t *testing.T) {
-	store, config := new(meta.Memory), Config{Superusers: []string{"root"}}
+	store, config := meta.NewMemory(), Config{Superusers: []string{"root"}}
 	a, b, foreign := New(config), New(config), New(config)
-	if err := errors.Join(a.JoinPeers(t.Context(), store), b.JoinPeers(t.Context(), store), foreign.JoinPeers(t.Context(), new(meta.Memory))); err != nil {
+	if err := errors.Join(a.JoinPeers(t.Context(), store), b.JoinPeers(t.Context(), store), foreign.JoinPeers(t.Context(), meta.NewMemory())); err != nil {
 		t.Fatal(err)
 	}
 	for _, role := range []string{"root", "app", ownSubject, roleSubject + "root"} {

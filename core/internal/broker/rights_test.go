@@ -8,7 +8,7 @@ import (
 )
 
 func TestRightsNeverGoBackToAnOlderRecord(t *testing.T) {
-	store, changes := new(meta.Memory), 0
+	store, changes := meta.NewMemory(), 0
 	rights, key := NewRights(store, func() { changes++ }), namespacesIn(nil).key("a/b")
 	grant := func(actions ...string) meta.Event {
 		r := namespaceRecord{format: currentFormat}
