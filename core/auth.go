@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"log/slog"
+	"net"
 	"slices"
 
 	"github.com/streamrig/streamrig/core/internal/auth"
@@ -66,4 +67,26 @@ func (n *node) followRights(ctx context.Context, store meta.Shared, linked bool)
 		return nil
 	}
 	return n.guard.JoinPeers(ctx, store)
+}
+
+func isExposed(addr net.Addr) bool {
+	tcp, ok := addr.(*net.TCPAddr)
+	return ok && !tcp.IP.IsLoopback()
+}
+
+func (n *node) warnOfClientPort(addr net.Addr, secure bool) {
+	switch {
+	case !isExposed(addr):
+	case n.guard == nil:
+		slog.Warn("listening beyond loopback, with no authentication", "address", addr)
+	case !secure:
+		slog.Warn("listening beyond loopback without TLS, so tokens cross the network in the clear", "address", addr)
+	}
+}
+
+// warnOfNodePort is for the ports of bookies, followers and the metadata, which take no tokens.
+func (n *node) warnOfNodePort(addr net.Addr) {
+	if isExposed(addr) && n.tls.nodes == nil {
+		slog.Warn("listening beyond loopback, with no authentication; only TLS guards this port", "address", addr)
+	}
 }

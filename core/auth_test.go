@@ -228,8 +228,13 @@ func TestKafkaClientsUseTheSameTokens(t *testing.T) {
 	if err := reader.ProduceSync(g.ctx, kgo.StringRecord("x")).FirstErr(); !errors.Is(err, kerr.ClusterAuthorizationFailed) {
 		t.Errorf("a consumer's produce request: %v", err)
 	}
+	idle := g.dialRawKafka(addr)
+	idle.signIn(g.token("reader"))
+	idle.do(sampleRequest(kmsg.Fetch.Int16(), 4))
 	g.want("boss", "DELETE namespaces/public/default/permissions/reader", "", http.StatusNoContent)
-	g.check(writer.ProduceSync(g.ctx, kgo.StringRecord("secret")).FirstErr())
+	if _, answered := idle.exchange(nil); answered {
+		t.Error("a connection that had fetched is open after the revocation")
+	}
 	if fetches := reader.PollFetches(g.ctx); fetches.NumRecords() > 0 || !strings.Contains(fmt.Sprint(fetches.Err()), "AUTHORIZATION_FAILED") {
 		t.Errorf("after the revocation: %d records, %v", fetches.NumRecords(), fetches.Err())
 	}

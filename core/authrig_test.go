@@ -63,7 +63,7 @@ func (g *guardedRig) startStandalone(service core.Service) *core.Standalone {
 }
 
 func (g *guardedRig) startCluster(service core.Service, names ...string) (*core.Metadata, []*core.Broker) {
-	m, err := core.StartMetadata(core.MetadataConfig{DataDir: g.t.TempDir(), Auth: g.auth})
+	m, err := core.StartMetadata(core.MetadataConfig{DataDir: g.t.TempDir(), Auth: g.auth, TLS: service.TLS})
 	g.keep(m, err)
 	service.Auth = g.auth
 	var brokers []*core.Broker
@@ -121,7 +121,7 @@ func (g *guardedRig) send(client *http.Client, base, authorization, route, body 
 	}
 	request, err := http.NewRequestWithContext(g.ctx, method, base+path, strings.NewReader(body))
 	g.check(err)
-	if strings.TrimSpace(authorization) != "Bearer" {
+	if authorization != "" && authorization != "Bearer " {
 		request.Header.Set("Authorization", authorization)
 	}
 	response, err := client.Do(request)

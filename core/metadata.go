@@ -117,7 +117,7 @@ func (m *Metadata) start(config MetadataConfig) error {
 	}
 	n.onClose(server.Close)
 	m.addr = server.Addr()
-	warnIfExposed(m.addr)
+	n.warnOfNodePort(m.addr)
 	n.serveHTTP(m.http, admin.Handler(admin.Config{Info: admin.Info{Version: version.String(), Fsync: true}, Health: server.Check, Guard: n.guard}))
 	return nil
 }

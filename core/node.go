@@ -106,14 +106,7 @@ func (n *node) listen(addr string) (net.Listener, error) {
 		_ = listener.Close() // Its server has closed it already, unless the start failed.
 		return nil
 	})
-	warnIfExposed(listener.Addr())
 	return listener, nil
-}
-
-func warnIfExposed(addr net.Addr) {
-	if tcp, ok := addr.(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {
-		slog.Warn("listening beyond loopback, with no authentication", "address", tcp)
-	}
 }
 
 func (n *node) serveHTTP(listener net.Listener, handler *admin.Router) {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/inspect"
 	"github.com/streamrig/streamrig/core/internal/replica"
@@ -103,6 +105,11 @@ func (r *running) askToMove(to roster.Member, query url.Values) (bytes int64, er
 	const maxAnswerBytes = 64 << 10
 	request, err := http.NewRequestWithContext(r.ctx, http.MethodPost, r.roster.PeerURL(to)+"/streamrig/v1/move?"+query.Encode(), nil)
 	if err != nil {
+		return 0, err
+	}
+	// Whoever may write the metadata is trusted as the brokers are.
+	guard := auth.New(auth.Config{})
+	if err := cmp.Or(guard.JoinPeers(r.ctx, r.meta), guard.Vouch(request)); err != nil {
 		return 0, err
 	}
 	// A bare transport uses no proxy and follows no redirect.

@@ -135,12 +135,14 @@ func (n *node) listenPair(plainAddr, secureAddr string, wrap func(net.Listener, 
 		if p.plain, err = n.listen(plainAddr); err != nil {
 			return p, err
 		}
+		n.warnOfClientPort(p.plain.Addr(), false)
 		open = append(open, p.plain)
 	}
 	if secureAddr != Off {
 		if p.secure, err = n.listen(secureAddr); err != nil {
 			return p, err
 		}
+		n.warnOfClientPort(p.secure.Addr(), true)
 		open = append(open, wrap(p.secure, n.tls.clients))
 	}
 	p.Listener = netio.Join(open...)
@@ -154,8 +156,11 @@ func (n *node) listenHTTP(plainAddr, secureAddr string) (ports, error) {
 // listenForNodes opens a port that with TLS admits only nodes.
 func (n *node) listenForNodes(addr string) (net.Listener, error) {
 	listener, err := n.listen(addr)
-	if err != nil || n.tls.nodes == nil {
-		return listener, err
+	if err != nil {
+		return nil, err
+	}
+	if n.warnOfNodePort(listener.Addr()); n.tls.nodes == nil {
+		return listener, nil
 	}
 	return netio.TLSListener(listener, n.tls.nodes), nil
 }

@@ -35,7 +35,7 @@ func TestTokenCommands(t *testing.T) {
 		{"token create -s app -sk secret -a HS512", statusBadInput, "signs with HS256"},
 		{"standalone --data-dir d --superuser root", statusBadInput, "roles mean nothing"},
 		{"standalone --data-dir d --token-secret-key public", statusBadInput, "not a secret key"},
-		{"standalone --data-dir d --tls-auth", statusBadInput, "certificate authority"},
+		{"standalone --data-dir d --tls-auth", statusBadInput, "CA file"},
 		{"bookie --data-dir d --token-public-key missing", statusBadInput, "no such file"},
 		{"admin namespaces grant-permission a/b --role app", statusBadInput, "actions"},
 	} {

@@ -165,5 +165,5 @@ func (a api) cluster(c call) (broker.Cluster, error) {
 		fill(&cluster.BrokerServiceURL, "pulsar", func(m roster.Member) string { return m.Addr })
 		fill(&cluster.BrokerServiceURLTLS, "pulsar+ssl", func(m roster.Member) string { return m.TLSAddr })
 	}
-	return cluster, err
+	return cluster.WithoutSecrets(), err
 }

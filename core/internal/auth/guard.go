@@ -16,6 +16,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/meta"
+	"github.com/streamrig/streamrig/internal/tlsfiles"
 	"github.com/streamrig/streamrig/internal/token"
 )
 
@@ -91,20 +92,18 @@ func (g *Guard) ByToken(text string) (Caller, error) {
 
 // ByCertificate identifies the client of a TLS connection. state is nil for a plain one.
 func (g *Guard) ByCertificate(state *tls.ConnectionState) (Caller, error) {
-	switch {
+	switch leaf := tlsfiles.Peer(state); {
 	case !g.config.Certificates:
 		return Caller{}, unauthenticated("this server does not take certificates as credentials")
-	case state == nil || len(state.VerifiedChains) == 0:
+	case leaf == nil:
 		return Caller{}, unauthenticated("the client showed no trusted certificate")
-	}
-	leaf := state.VerifiedChains[0][0]
-	switch {
 	case leaf.Subject.CommonName == "":
 		return Caller{}, unauthenticated("the client's certificate has no common name")
 	case time.Now().After(leaf.NotAfter):
 		return Caller{}, unauthenticated("the client's certificate has expired")
+	default:
+		return Caller{Role: leaf.Subject.CommonName, Expiry: leaf.NotAfter}, nil
 	}
-	return Caller{Role: leaf.Subject.CommonName, Expiry: leaf.NotAfter}, nil
 }
 
 // WithoutToken identifies a client by its certificate, or else as anonymous.

@@ -16,8 +16,7 @@ import (
 // A cluster's brokers vouch for callers to each other with short-lived tokens, whose key is in
 // the metadata. They cannot just pass credentials on: a certificate does not travel.
 const (
-	// PeerKeyRecord is the metadata key of that secret.
-	PeerKeyRecord  = "secrets/peer-key"
+	peerKeyName    = "secrets/peer-key"
 	peerKeyVersion = 1
 	peerScheme     = "Streamrig-Peer"
 	// peerLifetime allows for clocks that differ.
@@ -39,14 +38,14 @@ func (g *Guard) JoinPeers(ctx context.Context, store meta.Store) error {
 	}
 	value, err := json.Marshal(peerKeyRecord{peerKeyVersion, secret})
 	if err == nil {
-		value, err = meta.Settle(ctx, store, PeerKeyRecord, value)
+		value, err = meta.Settle(ctx, store, peerKeyName, value)
 	}
 	if err != nil {
 		return err
 	}
 	var stored peerKeyRecord
 	if json.Unmarshal(value, &stored) != nil || stored.Version != peerKeyVersion {
-		return fmt.Errorf("metadata %s is not of format version %d", PeerKeyRecord, peerKeyVersion)
+		return fmt.Errorf("metadata %s is not of format version %d", peerKeyName, peerKeyVersion)
 	}
 	g.peers, err = token.SecretKey(stored.Secret)
 	return err
@@ -81,14 +80,6 @@ type guardedCaller struct {
 // WithCaller returns the context of a request that the caller is allowed.
 func (g *Guard) WithCaller(ctx context.Context, c Caller) context.Context {
 	return context.WithValue(ctx, callerKey{}, guardedCaller{g, c})
-}
-
-// CheckCaller is Check for the caller of a request's context. Without authentication it allows all.
-func CheckCaller(ctx context.Context, need Need) error {
-	if from, ok := ctx.Value(callerKey{}).(guardedCaller); ok {
-		return from.guard.Check(ctx, from.caller, need)
-	}
-	return nil
 }
 
 // Delegate gives a request for another broker the rights of the caller in its context, and no more.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,7 +37,7 @@ type Session struct {
 }
 
 // Open starts the session of a connection that lasts until ctx ends, as cancel makes it.
-// recheck is called, on a goroutine of its own, when the role may have lost a right.
+// recheck is called when the role may have lost a right, and must not wait.
 func (g *Guard) Open(ctx context.Context, cancel context.CancelFunc, peer net.Addr, recheck func()) *Session {
 	s := &Session{guard: g, peer: peer, cancel: cancel, recheck: recheck}
 	s.end = time.AfterFunc(identifyWithin, func() { s.End(unauthenticated("no credentials came in time")) })
@@ -71,10 +73,11 @@ func (s *Session) End(reason error) {
 
 func (g *Guard) announceChange() {
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	for s := range g.sessions {
+	sessions := slices.Collect(maps.Keys(g.sessions))
+	g.mu.Unlock()
+	for _, s := range sessions {
 		if c := s.caller.Load(); c != nil && !g.isSuperuser(*c) {
-			go s.recheck()
+			s.recheck()
 		}
 	}
 }

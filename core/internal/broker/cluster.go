@@ -67,12 +67,25 @@ func (c Cluster) CertificateAuth() bool {
 	return c.AuthPlugin == "tls" || strings.HasSuffix(c.AuthPlugin, ".AuthenticationTls")
 }
 
+// hiddenParameters is shown in the place of a token. An update that gives it back keeps the token.
+const hiddenParameters = "(hidden)"
+
+// WithoutSecrets hides parameters that do more than name files.
+func (c Cluster) WithoutSecrets() Cluster {
+	if c.AuthParameters != "" && !c.CertificateAuth() && !strings.HasPrefix(c.AuthParameters, "file:") {
+		c.AuthParameters = hiddenParameters
+	}
+	return c
+}
+
 func (c Cluster) validate() error {
 	_, httpErr := ParseServiceURL(c.ServiceURL, "http", "https")
 	_, httpsErr := ParseServiceURL(c.ServiceURLTLS, "https")
 	_, plainErr := ParseServiceURL(c.BrokerServiceURL, "pulsar", "pulsar+ssl")
 	_, secureErr := ParseServiceURL(c.BrokerServiceURLTLS, "pulsar+ssl")
 	switch {
+	case c.AuthParameters == hiddenParameters:
+		return fmt.Errorf("%w: %s stands for a stored token, and this cluster has none", ErrInvalid, hiddenParameters)
 	case c.AllowInsecure:
 		return fmt.Errorf("%w: a cluster's certificate is always verified; give brokerClientTrustCertsFilePath", ErrInvalid)
 	case !c.TokenAuth() && !c.CertificateAuth():

@@ -79,8 +79,11 @@ func (b *Broker) CreateCluster(ctx context.Context, name string, cluster Cluster
 // UpdateCluster replaces a cluster's addresses.
 func (b *Broker) UpdateCluster(ctx context.Context, name string, cluster Cluster) error {
 	_, _, err := b.clusters().update(ctx, name, func(r *clusterRecord) error {
-		r.Cluster = cluster
-		return cluster.validate()
+		before := r.Cluster
+		if r.Cluster = cluster; cluster.AuthParameters == before.WithoutSecrets().AuthParameters {
+			r.AuthParameters = before.AuthParameters
+		}
+		return r.validate()
 	})
 	return err
 }

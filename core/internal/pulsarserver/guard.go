@@ -118,7 +118,7 @@ func (c *conn) createGuardedProducer(cmd *pulsar.Producer) {
 	c.createProducer(cmd)
 	// The right may have gone before the producer could be found by it.
 	if p := registered(c, c.producers, cmd.ProducerID); p != nil && p.need.CompareAndSwap(nil, need) && !c.session.Allows(*need) {
-		go c.recheck()
+		c.recheck()
 	}
 }
 
@@ -133,7 +133,7 @@ func (c *conn) subscribeGuarded(cmd *pulsar.Subscribe) {
 	}
 	c.subscribe(cmd)
 	if fresh := registered(c, c.consumers, cmd.ConsumerID); fresh != nil && fresh.need.CompareAndSwap(nil, need) && !c.session.Allows(*need) {
-		go c.recheck()
+		c.recheck()
 	}
 }
 
