@@ -33,7 +33,7 @@ func (c *Comparison) page() *page {
 	p := &page{}
 	p.paragraph(c.summary())
 	if slices.ContainsFunc(c.Rows, func(r ComparedRow) bool { return r.Simulated }) {
-		p.alert("SIMULATED: rows so marked ran on simulated disks, and are no measurement of real hardware.")
+		p.alert("SIMULATED: rows so marked ran on simulated disks or links, and are no measurement of real hardware.")
 	}
 	if slices.ContainsFunc(c.Rows, func(r ComparedRow) bool { return r.UnlikeDurability }) {
 		p.alert("UNLIKE DURABILITY: an ack does not mean the same in the old and the new runs.")

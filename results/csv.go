@@ -45,7 +45,7 @@ func numberField(name string, f figure) field {
 func WriteCSV(w io.Writer, docs ...*Document) error {
 	runs := allRuns(docs)
 	fields := slices.Concat(identityFields(docs), flowFields("publish", publish), flowFields("consume", consume),
-		checkFields(), costFields(), sizingFields(), settingFields(runs))
+		checkFields(), costFields(), sizingFields(), replicationFields(), settingFields(runs))
 	lines := [][]string{nil}
 	for _, f := range fields {
 		lines[0] = append(lines[0], inert(f.name))

@@ -126,12 +126,8 @@ func (r *report) timeline(label string, run *Run) {
 	r.drawing(fmt.Sprintf("Timeline of %s: %d s a column; a digit ends a fault's number, and ^ is a node ready", label, each), lines.String())
 }
 
-// draw scales bars from zero, and leaves a blank for zero or no figure. It
-// returns "" if there is no figure at all.
 func (s strip) draw(columns [][]Sample) string {
-	bars := []rune(" ▁▂▃▄▅▆▇█")
-	heights := make([]float64, len(columns))
-	var known []float64
+	heights := slices.Repeat([]float64{math.NaN()}, len(columns))
 	for c, samples := range columns {
 		var values []float64
 		for i := range samples {
@@ -141,14 +137,21 @@ func (s strip) draw(columns [][]Sample) string {
 		}
 		if len(values) > 0 {
 			heights[c] = s.worst(values)
-			known = append(known, heights[c])
 		}
 	}
+	return sparkline(heights)
+}
+
+// sparkline scales bars from zero, and leaves a blank for zero or NaN. It
+// returns "" if there is no figure at all.
+func sparkline(heights []float64) string {
+	bars := []rune(" ▁▂▃▄▅▆▇█")
+	known := slices.DeleteFunc(slices.Clone(heights), math.IsNaN)
 	if len(known) == 0 {
 		return ""
 	}
 	top := slices.Max(known)
-	line := slices.Repeat(bars[:1], len(columns))
+	line := slices.Repeat(bars[:1], len(heights))
 	for c, height := range heights {
 		if height > 0 {
 			line[c] = bars[max(1, int(math.Round(height/top*float64(len(bars)-1))))]

@@ -174,7 +174,8 @@ func (r *report) failures() (list []finding) {
 func (r *report) doubts() (list []finding) {
 	runs := r.runs(r.groups...)
 	if disks := distinct(runs, simulatedText); len(disks) > 0 {
-		list = append(list, finding{caution, "Simulated disks.", "Results so marked are no measurement of real hardware. The disks: " + strings.Join(disks, "; ") + "."})
+		kinds := simulatedKinds(runs...)
+		list = append(list, finding{caution, "Simulated " + kinds + ".", "Results so marked are no measurement of real hardware. The " + kinds + ": " + strings.Join(disks, "; ") + "."})
 	}
 	if levels := distinct(runs, durabilityLevel); len(levels) > 1 {
 		list = append(list, finding{caution, "Unlike durability.", "An ack does not mean the same in every row, so only like rows are ranked: " + strings.Join(levels, " against ") + "."})

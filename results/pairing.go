@@ -138,7 +138,7 @@ func (s *sheet) circumstances(g *group) map[string]string {
 		"host": host.Name, "hardware": host.hardware(), "system": strings.TrimSpace(host.OS + " " + host.Kernel),
 	})
 	for name, text := range map[string]func(*Run) string{
-		"durability": durabilityLevel, "I/O": backendText, "simulated disks": simulatedText,
+		"durability": durabilityLevel, "I/O": backendText, "simulated devices": simulatedText,
 		"server version": func(r *Run) string { return cmp.Or(r.Server, &Server{}).Version },
 		"rig":            rigText, "workers": func(r *Run) string { return strconv.Itoa(len(r.Workers)) },
 		"profiled": func(r *Run) string { return strconv.FormatBool(len(r.Profiles) > 0) },

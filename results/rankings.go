@@ -23,7 +23,7 @@ func (r *report) cohorts() (list [][]*group) {
 		if run.Publish == nil || run.Capacity != nil {
 			continue
 		}
-		id := fmt.Sprint(durabilityLevel(run), run.simulated())
+		id := fmt.Sprint(durabilityLevel(run), simulatedKinds(run))
 		for _, key := range loadKeys {
 			id += " " + g.settings[key]
 		}
@@ -105,7 +105,7 @@ func (r *report) common(cohort []*group) string {
 		parts = append(parts, durabilityLevel(run))
 	}
 	disks := func(r *Run) string {
-		return map[bool]string{true: "simulated disks", false: "real disks"}[r.simulated()]
+		return map[bool]string{true: "simulated " + simulatedKinds(r), false: "real disks"}[r.simulated()]
 	}
 	if len(distinct(all, disks)) > 1 {
 		parts = append(parts, disks(run))

@@ -75,6 +75,8 @@ type Run struct {
 	Capacity *Capacity `json:"capacity,omitempty"`
 	Phases   []Phase   `json:"phases,omitempty"`
 	Batches  *Batches  `json:"batches,omitempty"`
+	// Replication is set by a run with a standby cluster.
+	Replication *Replication `json:"replication,omitempty"`
 	// PartitionMessages counts the acknowledged messages of each partition, topic after topic.
 	PartitionMessages []int64 `json:"partitionMessages,omitempty"`
 	// Skew is the busiest partition's count over the mean: 1 is even.
@@ -101,7 +103,7 @@ type Run struct {
 
 // Fault is something that was done to a node, and what came of it.
 type Fault struct {
-	// Do is kill, stop, pause, wipe or add.
+	// Do is kill, stop, pause, wipe or add, or cut for the link to a standby.
 	Do string `json:"do"`
 	// Node is the node's own name, whatever the workload called it.
 	Node string `json:"node"`
@@ -115,6 +117,8 @@ type Fault struct {
 	// its copies again, and for add, until the rebalance had ended too. It is nil
 	// if that was not seen.
 	RedundancyMillis *float64 `json:"redundancyMillis,omitempty"`
+	// CatchUpMillis is the time from BackSeconds until a standby's lag was within 100 ms of the round trip.
+	CatchUpMillis *float64 `json:"catchUpMillis,omitempty"`
 	// BytesCopied covers the time between this fault and the next.
 	BytesCopied *int64 `json:"bytesCopied,omitempty"`
 }

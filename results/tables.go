@@ -59,10 +59,12 @@ func (r *report) write() {
 	r.figures("Cost of the measured window", costColumns, nil)
 	r.disks()
 	r.figures("Every message of the whole run", checkColumns, nil)
+	r.replication()
 	r.faults()
 	r.ratios()
 	r.profiles()
 	r.timelines()
+	r.lags()
 	r.gap()
 	r.limits()
 	r.facts("Durability", durabilityText)
@@ -99,7 +101,7 @@ func (r *report) heading() {
 		r.alert("UNLIKE DURABILITY: an ack does not mean the same in every row: " + strings.Join(levels, " against ") + ".")
 	}
 	if disks := distinct(r.runs(r.groups...), simulatedText); len(disks) > 0 {
-		r.alert("SIMULATED: rows so marked ran on simulated disks, and are no measurement of real hardware: " + strings.Join(disks, "; ") + ".")
+		r.alert("SIMULATED: rows so marked ran on simulated " + simulatedKinds(r.runs(r.groups...)...) + ", and are no measurement of real hardware: " + strings.Join(disks, "; ") + ".")
 	}
 }
 

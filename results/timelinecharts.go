@@ -104,6 +104,7 @@ func (d *drawer) timelines() (list []timelineCharts) {
 		if len(g.runs) > 1 {
 			t.Repeat = run.Repeat
 		}
+		t.Charts = d.lagCharts(g, run)
 		for _, kind := range timelineReadings {
 			t.Charts = append(t.Charts, d.render(chart.Chart{
 				Title: kind.title, Badge: badge(g), Short: true, X: seconds, Y: kind.y,

@@ -99,6 +99,7 @@ func describe(c spec.Case) []string {
 		disk,
 	}
 	lines = append(lines, describeTraffic(s)...)
+	lines = append(lines, describeStandby(s)...)
 	for _, f := range s.Faults {
 		line := "fault: " + f.String()
 		if f.For > 0 {

@@ -39,7 +39,7 @@ func (t *trial) runLocal(ctx context.Context) (results.Run, error) {
 	if closeErr := nodes.Close(); closeErr != nil {
 		run.Warnings = append(run.Warnings, "the run's data was not removed: "+closeErr.Error())
 	}
-	if t.filePrefix != "" && (t.Settings.Clustered() || len(t.Settings.Faults) > 0 || t.rig != nil) {
+	if t.filePrefix != "" && (t.Settings.Clustered() || len(t.Settings.Faults) > 0 || t.rig != nil || t.Settings.HasStandby) {
 		saveLog(&run, t.filePrefix+".log", nodes.Log())
 	}
 	return run, err
@@ -82,6 +82,10 @@ func (t *trial) measureLocal(ctx context.Context, nodes *launch.Cluster, fail fu
 			})
 		}
 	}
+	finishStandby, err := t.addStandby(ctx, nodes, &config)
+	if err != nil {
+		return results.Run{}, err
+	}
 	run, err := t.generate(ctx, anyOf(nodes.Brokers()), config)
 	if faults != nil {
 		faults.Finish(&run, err == nil)
@@ -89,6 +93,7 @@ func (t *trial) measureLocal(ctx context.Context, nodes *launch.Cluster, fail fu
 	if inS3 && !nodes.AwaitEmptyStore(ctx) {
 		run.Warnings = append(run.Warnings, "some of the run's objects are left in "+os.Getenv(spec.S3StoreVariable))
 	}
+	err = finishStandby(&run, err)
 	t.record(&run, &seen, err)
 	return run, err
 }

@@ -24,7 +24,7 @@ func (t *trial) perform(ctx context.Context) results.Run {
 	} else {
 		run = t.run(ctx)
 	}
-	if !t.Settings.Shaped() && len(t.Settings.Faults) == 0 {
+	if !t.Settings.Shaped() && len(t.Settings.Faults) == 0 && t.Settings.LinkOutage == 0 {
 		drift.Mark(&run)
 	}
 	return run
@@ -95,7 +95,7 @@ func (t *trial) step(number, rate int, hold bool) *trial {
 // stepSettings shortens a step, unless faults need their times. The first keeps
 // its warm-up, for the sake of a server that outlasts the steps.
 func stepSettings(s spec.Settings, rate int, hold bool) spec.Settings {
-	if s.ProducerRate = rate; hold || len(s.Faults) > 0 {
+	if s.ProducerRate = rate; hold || len(s.Faults) > 0 || s.LinkOutage > 0 {
 		return s
 	}
 	if s.TestDuration = s.SearchStep; rate != spec.RateMax {

@@ -47,6 +47,9 @@ func parseEndpoint(role, line string) (endpoint, error) {
 
 // arguments is the command line of a node.
 func arguments(s *spec.Settings, n *node, metadataAddr string) []string {
+	if n.role == spec.Standby {
+		return standbyArguments(s, n)
+	}
 	fresh := n.machine.anyPort()
 	addr, itoa := cmp.Or(n.addr, fresh), strconv.Itoa
 	if n.role == spec.Worker {
@@ -102,6 +105,9 @@ func CheckSizes(s *spec.Settings) error {
 // brokerArguments are those that a standalone and a cluster's broker share.
 func brokerArguments(s *spec.Settings) []string {
 	args := []string{"--layout", s.Layout, "--retention", s.Retention.String()}
+	if s.HasStandby {
+		args = append(args, "--cluster", spec.Primary)
+	}
 	if s.RetentionSize > 0 {
 		args = append(args, "--retention-size", strconv.Itoa(s.RetentionSize))
 	}

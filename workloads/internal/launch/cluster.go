@@ -111,6 +111,9 @@ func Start(ctx context.Context, executable, parent string, settings *spec.Settin
 	if c.secrets, err = newSecrets(filepath.Join(data.path, "secrets"), settings.Security); err == nil {
 		err = c.startAll(ctx)
 	}
+	if err == nil {
+		err = c.startStandby(ctx)
+	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -151,7 +154,7 @@ func (c *Cluster) newNode(role string) *node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	n := &node{name: role, role: role, access: c.Access(), release: func() {}}
-	if role != spec.Standalone && role != spec.Metadata {
+	if role != spec.Standalone && role != spec.Metadata && role != spec.Standby {
 		number := 1
 		for _, other := range c.nodes {
 			if other.role == role {
@@ -267,7 +270,7 @@ func (c *Cluster) Brokers() []spec.Target {
 // AdminURLs gives those of the servers that are up, by name. A standalone is called "server".
 func (c *Cluster) AdminURLs() map[string]string {
 	urls := map[string]string{}
-	for _, n := range c.live(spec.Broker, spec.Bookie) {
+	for _, n := range c.live(spec.Broker, spec.Bookie, spec.Standby) {
 		urls[n.name] = n.adminURL
 	}
 	for _, n := range c.live(spec.Standalone) {

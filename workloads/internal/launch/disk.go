@@ -92,13 +92,13 @@ func (g *diskGuard) check(d Disk) error {
 // only the backlog.
 func DiskNeed(s *spec.Settings) (written, kept float64, known bool) {
 	if s.ProducerRate <= 0 {
-		return 0, s.StoredBacklogBytes() * float64(s.Copies), false
+		return 0, s.StoredBacklogBytes() * float64(s.StoredCopies()), false
 	}
 	seconds := (s.WarmupDuration + s.TestDuration).Seconds()
 	messageBytes := float64(s.MessageSize + messageOverheadBytes)
 	backlog := s.StoredBacklogBytes() * messageBytes / float64(s.MessageSize)
 	written = float64(s.Schedule().Before(s.WarmupDuration+s.TestDuration))*messageBytes + backlog
-	backlog += float64(s.ProducerRate) * s.ConsumerLag.Seconds() * messageBytes
+	backlog += float64(s.ProducerRate) * (s.ConsumerLag + s.LinkOutage).Seconds() * messageBytes
 	if s.ConsumerDelay > 0 {
 		consumeRate := float64(s.Topics) * float64(s.ConsumerPerSubscription) / s.ConsumerDelay.Seconds()
 		backlog += max(0, float64(s.ProducerRate)-consumeRate) * seconds * messageBytes
@@ -114,7 +114,7 @@ func DiskNeed(s *spec.Settings) (written, kept float64, known bool) {
 		}
 		kept = min(written, backlog+open+retained)
 	}
-	return written * float64(s.Copies), kept * float64(s.Copies), true
+	return written * float64(s.StoredCopies()), kept * float64(s.StoredCopies()), true
 }
 
 // Settle writes out this host's dirty pages, so that the next run does not pay for a

@@ -44,7 +44,7 @@ func Of(run *results.Run, s *spec.Settings, where Setting) *results.Limit {
 	if where.Bystander {
 		run = withoutFirstHost(*run)
 	}
-	suspects := slices.Concat(consumers(run, s), devices(run), processors(run, s, where), workers(run, s), pinned(run))
+	suspects := slices.Concat(consumers(run, s), devices(run), simulatedLink(run), processors(run, s, where), workers(run, s), pinned(run))
 	keptUp := run.Consume == nil || s.ConsumerBacklogSizeGB > 0 ||
 		run.Consume.MessagesPerSec >= keptUpShare*run.Publish.MessagesPerSec*float64(s.SubscriptionsPerTopic)
 	if s.ProducerRate > 0 && keptUp && run.Publish.MessagesPerSec >= heldShare*float64(s.ProducerRate) {
@@ -87,6 +87,17 @@ func consumers(run *results.Run, s *spec.Settings) []suspect {
 	use := run.Publish.MessagesPerSec * share * s.ConsumerDelay.Seconds()
 	return []suspect{{use: use, Limit: results.Limit{
 		Kind: "consumer", Summary: fmt.Sprintf("a consumer, which was given %.0f%% of the work that it can do", 100*use),
+	}}}
+}
+
+func simulatedLink(run *results.Run) []suspect {
+	r := run.Replication
+	if r == nil || r.Link.BytesPerSec == 0 || r.Link.CarriedBytesPerSec == nil {
+		return nil
+	}
+	use := *r.Link.CarriedBytesPerSec / float64(r.Link.BytesPerSec)
+	return []suspect{{use: use, Limit: results.Limit{
+		Kind: "network", Name: "link", Summary: fmt.Sprintf("the simulated link, at %.0f%% of its bandwidth", 100*use),
 	}}}
 }
 

@@ -89,7 +89,7 @@ func (r *resolver) resolve(combination int) (Case, error) {
 	}
 	r.derive(&c)
 	r.resolveSizes(&c)
-	if err := cmp.Or(r.resolveRates(&c), r.resolveBacklog(&c), r.check(s)); err != nil {
+	if err := cmp.Or(r.resolveRates(&c), r.resolveBacklog(&c), r.resolveGeo(&c), r.check(s)); err != nil {
 		return c, err
 	}
 	if err := r.checkNodes(&c); err != nil {
@@ -143,7 +143,7 @@ func (r *resolver) derive(c *Case) {
 	}
 	scheduleFaults(s)
 	if r.given.find("deduplication") == nil {
-		s.Deduplication = len(s.Faults) > 0
+		s.Deduplication = len(s.Faults) > 0 || s.HasStandby
 	}
 	if r.target.fsync != nil {
 		s.Fsync = *r.target.fsync

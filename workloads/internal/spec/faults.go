@@ -123,18 +123,19 @@ func timeOrShare(n *yaml.Node) (d time.Duration, share float64, err error) {
 	return d, 0, err
 }
 
+func (s *Settings) partOfWindow(share float64) time.Duration {
+	return time.Duration(share * float64(s.TestDuration)).Round(time.Microsecond)
+}
+
 // scheduleFaults turns shares of the window into times, and puts the faults in order.
 func scheduleFaults(s *Settings) {
-	part := func(share float64) time.Duration {
-		return time.Duration(share * float64(s.TestDuration)).Round(time.Microsecond)
-	}
 	for i, f := range s.Faults {
-		s.Faults[i] = Fault{At: f.At + part(f.atShare), For: f.For + part(f.forShare), Do: f.Do, Node: f.Node, line: f.line}
+		s.Faults[i] = Fault{At: f.At + s.partOfWindow(f.atShare), For: f.For + s.partOfWindow(f.forShare), Do: f.Do, Node: f.Node, line: f.line}
 	}
 	slices.SortStableFunc(s.Faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
 }
 
-// LongestOutage is the longest time in which some node is out and due to come back.
+// LongestOutage is the longest time in which some node is out and due to come back, plus any outage of a link.
 func (s *Settings) LongestOutage() time.Duration {
 	var from, until, longest time.Duration
 	for _, f := range s.Faults {
@@ -144,7 +145,7 @@ func (s *Settings) LongestOutage() time.Duration {
 		until = max(until, f.At+f.For)
 		longest = max(longest, until-from)
 	}
-	return longest
+	return longest + s.LinkOutage
 }
 
 func showFaults(s *Settings) json.RawMessage {

@@ -88,7 +88,7 @@ var keys = slices.Concat([]key{
 	timing("repairDelay", duration(0, maxDuration), func(s *Settings) *time.Duration { return &s.RepairDelay }).only(Local),
 	serverSize("repairRate", 64<<10, func(s *Settings) *int { return &s.RepairRate }).ofLedgers(),
 	{name: "faults", setting: "faults", set: setFaults, get: showFaults},
-}, diskKeys, securityKeys, rateKeys, backlogKeys, sizeKeys, notApplied(
+}, diskKeys, geoKeys, securityKeys, rateKeys, backlogKeys, sizeKeys, notApplied(
 	"sampleRateMillis", "logIntervalMillis", "randomTopicNames", "ensureTopicsAreReady",
 	"existingTopicList", "existingProduceTopicList", "existingConsumeTopicList",
 	"partitionsPerTopicList", "producersPerTopicList",

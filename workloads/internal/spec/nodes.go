@@ -160,13 +160,20 @@ func (p *rehearsal) add(f *Fault) error {
 var errNoBookies = errors.New("the segment layout has no bookies; `node: storage` is a node that holds messages in either layout")
 
 func (p *rehearsal) roleOf(f *Fault) (string, error) {
+	if f.Node == Primary && p.HasStandby {
+		f.Node = Owner
+	}
 	role, _, _ := strings.Cut(f.Node, "-")
 	switch {
+	case f.Node == Standby && p.HasStandby:
+		return Standby, checkStandbyFault(f)
 	case role == Bookie && p.Layout == Segment:
 		return "", errNoBookies
 	case !p.Clustered() && slices.Contains([]string{Standalone, NodeName(Broker, 1), Owner, Storage}, f.Node):
 		f.Node = Standalone
 		return Standalone, nil
+	case !p.Clustered() && p.HasStandby:
+		return "", errors.New("the only nodes are primary and standby, unless brokers or bookies are set" + suggestNode(f.Node, []string{Primary, Standby}))
 	case !p.Clustered():
 		return "", errors.New("the only node is standalone, unless brokers or bookies are set" + suggestNode(f.Node, []string{Standalone, Owner, Storage}))
 	case f.Node == Owner:

@@ -115,6 +115,8 @@ type Settings struct {
 	DiskBandwidth   int
 	DiskSyncLatency time.Duration
 
+	Geo
+
 	// Brokers is zero for a standalone.
 	Brokers int
 	// Bookies and Ensemble are zero in the segment layout.
@@ -141,6 +143,6 @@ func Defaults() Settings {
 		Copies: 1, Acks: 1, Fsync: true,
 		Backlog: Backlog{BacklogDrainRatio: 1, EvictPageCache: true, ReadFrom: FromBookies},
 		Rates:   Rates{BurstDuration: time.Second, BurstEvery: 10 * time.Second, StartRate: 10_000, IncrementEvery: time.Minute},
-		Layout:  Ledger, IO: "auto", RepairDelay: time.Second, Disks: SharedDisk,
+		Layout:  Ledger, IO: "auto", RepairDelay: time.Second, Disks: SharedDisk, Geo: defaultGeo,
 	}
 }

@@ -163,7 +163,12 @@ func (a *Admin) MaxMessageBytes() int { return a.maxMessageBytes }
 
 // PartitionName is the full name under which the wire protocol knows a partition.
 func (a *Admin) PartitionName(topic driver.Topic, partition int) string {
-	name := "persistent://" + a.namespace + "/" + topic.Name
+	return PartitionName(a.namespace, topic, partition)
+}
+
+// PartitionName is that of a topic in any namespace.
+func PartitionName(namespace string, topic driver.Topic, partition int) string {
+	name := "persistent://" + namespace + "/" + topic.Name
 	if topic.Partitions > 1 {
 		name += "-partition-" + strconv.Itoa(partition)
 	}
