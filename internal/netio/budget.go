@@ -37,6 +37,9 @@ func (b *Budget) Acquire(ctx context.Context, bytes int64) error {
 	}
 }
 
+// Used is what has been acquired or charged, and not released.
+func (b *Budget) Used() int64 { return b.used.Load() }
+
 // Charge records bytes that are already in memory.
 func (b *Budget) Charge(bytes int64) { b.used.Add(bytes) }
 

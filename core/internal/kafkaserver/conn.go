@@ -2,9 +2,7 @@ package kafkaserver
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"sync/atomic"
 	"time"
@@ -12,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streamrig/streamrig/core/internal/auth"
+	"github.com/streamrig/streamrig/core/internal/frontend"
 	"github.com/streamrig/streamrig/internal/netio"
 	"github.com/streamrig/streamrig/protocol/kafka"
 )
@@ -26,13 +25,12 @@ const (
 	unsentBytes = 256 << 10
 	// requestTimeout bounds a request's wait for metadata and storage.
 	requestTimeout = 30 * time.Second
-	// flushTimeout is how long the last answers get to reach a closing connection.
-	flushTimeout = time.Second
 )
 
-var errProtocol = errors.New("protocol violation")
+var errProtocol = frontend.ErrProtocol
 
 type conn struct {
+	link    *frontend.Conn
 	server  *Server
 	socket  net.Conn
 	ctx     context.Context
@@ -48,7 +46,6 @@ type conn struct {
 	scanner  kafka.Scanner
 	header   kafka.RequestHeader
 	clientID []byte
-	intake   intake
 	// lastTopic saves making a string of the same name again.
 	lastTopic string
 	fetcher   *fetcher
@@ -56,34 +53,21 @@ type conn struct {
 	shookHands bool
 }
 
-func (s *Server) serve(ctx context.Context, socket net.Conn) {
-	s.connections.Add(1)
-	defer s.connections.Add(-1)
-	c := &conn{server: s, socket: socket, in: netio.NewReader(socket, maxFrameBytes), out: netio.NewWriter(socket, unsentBytes, nil)}
+func (s *Server) serve(link *frontend.Conn) {
+	socket := link.Socket
+	c := &conn{link: link, server: s, socket: socket, ctx: link.Ctx, cancel: link.Cancel, in: link.In, out: netio.NewWriter(socket, unsentBytes, nil)}
 	c.scanner.Source = c.in
-	c.ctx, c.cancel = context.WithCancel(ctx)
 	c.replies.conn, c.replies.progress = c, make(chan struct{}, 1)
-	context.AfterFunc(c.ctx, func() {
-		// A socket that refuses a deadline is closed already.
-		_ = socket.SetReadDeadline(time.Now())
-		_ = socket.SetWriteDeadline(time.Now().Add(flushTimeout))
-	})
 	if guard := s.config.Guard; guard != nil {
 		c.session = guard.Open(c.ctx, c.cancel, socket.RemoteAddr(), c.recheck)
 	}
 
-	var err error
-	for err == nil {
-		err = c.serveRequest()
-	}
-	if errors.Is(err, errProtocol) || errors.Is(err, kafka.ErrMalformed) || errors.Is(err, netio.ErrFrameSize) {
-		slog.Warn("closing a Kafka connection", "peer", socket.RemoteAddr(), "error", err)
-	}
+	link.Run(c.serveRequest)
 	if c.fetcher != nil {
 		c.fetcher.close()
 	}
 	// The peer may have closed only its own half, and still want its answers.
-	flush, cancel := context.WithTimeout(c.ctx, flushTimeout)
+	flush, cancel := context.WithTimeout(c.ctx, frontend.FlushTimeout)
 	defer cancel()
 	_ = c.replies.await(flush, 0)
 	c.cancel()

@@ -9,7 +9,9 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/streamrig/streamrig/core/internal/frontend"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -68,13 +70,13 @@ func TestEveryAdvertisedVersionIsAnswered(t *testing.T) {
 
 func TestPeersThatStopWithinABatchHoldUpNobody(t *testing.T) {
 	c := withTopic(t, 1)
-	const peers, batchBytes = 200, 1_000_000
+	const peers, batchBytes = 300, 1_000_000
 	start := frameOf(produceRequest(9, batchOf(1, batchBytes)), 0)[:200]
 	for range peers {
 		c.dial().write(start)
 	}
 	c.wantStored(batchOf(1, 10), 0)
-	c.await("the peers beyond the bound to be dropped", func() bool { return c.server.Connections() <= 1+maxSlowBytes/batchBytes })
+	c.await("the peers beyond the bound to be dropped", func() bool { return c.server.Connections() <= 1+frontend.MaxSlowBytes/batchBytes })
 	c.wantStored(batchOf(1, 10), 1)
 }
 
@@ -106,11 +108,12 @@ func FuzzRequests(f *testing.F) {
 	}
 	c := withTopic(f, 2)
 	f.Fuzz(func(t *testing.T, script []byte) {
-		ctx, cancel := context.WithTimeout(t.Context(), slowPart)
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
 		near, _ := net.Pipe()
-		c.server.serve(ctx, &scripted{near, script})
-		if slow, fetched := c.server.slowBytes.Load(), c.server.fetchedBytes.Load(); slow != 0 || fetched != 0 {
+		c.server.serve(c.server.front.NewConn(ctx, &scripted{near, script}))
+		_, slow := c.server.front.Held()
+		if fetched := c.server.fetchedBytes.Load(); slow != 0 || fetched != 0 {
 			t.Fatalf("a closed connection holds %d slow bytes and %d fetched", slow, fetched)
 		}
 	})

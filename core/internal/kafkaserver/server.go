@@ -12,18 +12,20 @@ import (
 	"net"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/streamrig/streamrig/core/internal/auth"
+	"github.com/streamrig/streamrig/core/internal/frontend"
 	"github.com/streamrig/streamrig/core/internal/group"
 	"github.com/streamrig/streamrig/core/internal/kafkatopic"
 	"github.com/streamrig/streamrig/core/internal/roster"
 	"github.com/streamrig/streamrig/internal/netio"
+	"github.com/streamrig/streamrig/protocol/kafka"
 )
 
 const (
-	maxConnections = 10_000
-	// produceBytes bounds the batches, over all connections, that wait for storage.
-	produceBytes = 64 << 20
+	// stallTimeout is how long a batch may take to arrive.
+	stallTimeout = 30 * time.Second
 	// maxLargeRequests is how many requests over smallRequestBytes may be in decoded form at once.
 	maxLargeRequests = 2
 )
@@ -47,25 +49,25 @@ type Server struct {
 	config        Config
 	topics        *kafkatopic.Host
 	maxBatchBytes int
-	produces      netio.Budget
+	front         *frontend.Front
 	largeRequests chan struct{}
-	// slowBytes are still arriving, and fetchedBytes have yet to be written.
-	slowBytes, fetchedBytes atomic.Int64
-	connections             atomic.Int64
+	// fetchedBytes have yet to be written.
+	fetchedBytes atomic.Int64
 }
 
 // Serve answers the listener's connections in the background until Close.
 func Serve(listener net.Listener, config Config) *Server {
 	s := &Server{
 		config: config, topics: config.Topics, maxBatchBytes: config.Topics.Storage().MaxBatchBytes,
-		produces: netio.Budget{Limit: produceBytes}, largeRequests: make(chan struct{}, maxLargeRequests),
+		front:         frontend.New(frontend.Config{Name: "Kafka", MaxFrameBytes: maxFrameBytes, ErrMalformed: kafka.ErrMalformed, StallTimeout: stallTimeout}),
+		largeRequests: make(chan struct{}, maxLargeRequests),
 	}
-	s.Acceptor = netio.Accept(listener, maxConnections, s.serve)
+	s.Acceptor = s.front.Accept(listener, s.serve)
 	return s
 }
 
 // Connections counts the open connections.
-func (s *Server) Connections() int64 { return s.connections.Load() }
+func (s *Server) Connections() int64 { return s.front.Connections() }
 
 // node is a live broker as Kafka's clients know it.
 type node struct {

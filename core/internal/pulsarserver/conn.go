@@ -2,9 +2,7 @@ package pulsarserver
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net"
 	"slices"
@@ -13,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/auth"
+	"github.com/streamrig/streamrig/core/internal/frontend"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/internal/buf"
 	"github.com/streamrig/streamrig/internal/fifo"
@@ -25,6 +24,9 @@ const (
 	// and unsentBytes stop its requests from being read.
 	deliveryBytes = 2 << 20
 	unsentBytes   = 8 << 20
+	// Frames up to smallFrameBytes are read before they are charged, so that acks
+	// and permits get through while producers wait for the disk.
+	smallFrameBytes = 32 << 10
 	// maxConnectBytes leaves room for any credentials.
 	maxConnectBytes = 128 << 10
 	// maxRequests is how many slow requests one connection may have in progress.
@@ -33,13 +35,12 @@ const (
 	maxAttached = 100_000
 	// A peer that is silent for keepAlive is pinged, and after as long again is dropped.
 	keepAlive = 30 * time.Second
-	// flushTimeout is how long the last answers get to reach a closing connection.
-	flushTimeout = time.Second
 )
 
-var errProtocol = errors.New("protocol violation")
+var errProtocol = frontend.ErrProtocol
 
 type conn struct {
+	link   *frontend.Conn
 	server *Server
 	socket net.Conn
 	ctx    context.Context
@@ -54,10 +55,6 @@ type conn struct {
 	connected bool
 	metadata  pulsar.Metadata
 	acks      []topic.Ack
-	// frames numbers the large frames.
-	frames uint64
-	// slowFrameEnded is the number of the last that was slow. The server's slowFrames guards it.
-	slowFrameEnded uint64
 
 	// goClient is set by CONNECT. Apache's Go client drops a connection on REACHED_END_OF_TOPIC.
 	goClient      bool
@@ -65,7 +62,7 @@ type conn struct {
 
 	requestSlots chan struct{}
 	requests     sync.WaitGroup
-	// heard is set by every frame. heldUp says that it is we who are not reading.
+	// heard is set by every frame. heldUp says that too many requests keep us from reading.
 	heard, heldUp atomic.Bool
 	// evictedProducer excuses sends from producers that the connection does not know.
 	evictedProducer atomic.Bool
@@ -77,34 +74,20 @@ type conn struct {
 	starved fifo.Queue[*consumer]
 }
 
-func (s *Server) serve(ctx context.Context, socket net.Conn) {
-	s.connections.Add(1)
-	defer s.connections.Add(-1)
+func (s *Server) serve(link *frontend.Conn) {
+	socket := link.Socket
 	c := &conn{
-		server: s, socket: socket,
-		in:           netio.NewReader(socket, s.config.MaxMessageBytes+pulsar.FramePaddingBytes),
+		link: link, server: s, socket: socket, ctx: link.Ctx, cancel: link.Cancel, in: link.In,
 		requestSlots: make(chan struct{}, maxRequests),
 		producers:    map[uint64]*producer{}, consumers: map[uint64]*consumer{},
 	}
-	c.ctx, c.cancel = context.WithCancel(ctx)
 	c.out = netio.NewWriter(socket, deliveryBytes, c.feedStarved)
-	context.AfterFunc(c.ctx, func() {
-		// A socket that refuses a deadline is closed already.
-		_ = socket.SetReadDeadline(time.Now())
-		_ = socket.SetWriteDeadline(time.Now().Add(flushTimeout))
-	})
 	c.watch(false)
 	if guard := s.config.Guard; guard != nil {
 		c.session = guard.Open(c.ctx, c.cancel, socket.RemoteAddr(), c.recheck)
 	}
 
-	var err error
-	for err == nil {
-		err = c.serveFrame()
-	}
-	if errors.Is(err, errProtocol) || errors.Is(err, pulsar.ErrMalformed) || errors.Is(err, netio.ErrFrameSize) {
-		slog.Warn("closing a Pulsar connection", "peer", socket.RemoteAddr(), "error", err)
-	}
+	link.Run(c.serveFrame)
 	c.close()
 }
 
@@ -126,7 +109,7 @@ func (c *conn) close() {
 // watch frees what a vanished peer holds, such as an Exclusive subscription.
 func (c *conn) watch(pinged bool) {
 	time.AfterFunc(keepAlive, func() {
-		switch silent := !c.heard.Swap(false) && !c.heldUp.Load(); {
+		switch silent := !c.heard.Swap(false) && !c.heldUp.Load() && !c.link.Waiting(); {
 		case c.ctx.Err() != nil:
 		case silent && pinged:
 			c.cancel()
@@ -160,7 +143,7 @@ func (c *conn) serveFrame() error {
 	if !isSend {
 		return c.handleGuarded(cmd)
 	}
-	if err := c.reserve(size); err != nil {
+	if err := c.link.Reserve(size); err != nil {
 		return err
 	}
 	entry := buf.Copy(payload)
@@ -176,7 +159,7 @@ func (c *conn) serveLarge(size int) error {
 	if !c.connected && size > limit {
 		return fmt.Errorf("%w: a first frame of %d bytes, limit %d", errProtocol, size, limit)
 	}
-	frame, err := c.takeReserved(size)
+	frame, err := c.link.TakeReserved(size)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/streamrig/streamrig/core/internal/frontend"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 	"github.com/streamrig/streamrig/internal/netio"
@@ -14,12 +15,13 @@ import (
 
 func TestARepeatFailsWithItsOriginal(t *testing.T) {
 	near, far := net.Pipe()
-	c := &conn{server: &Server{publishes: netio.Budget{Limit: publishBytes}}, out: netio.NewWriter(near, math.MaxInt, nil), ctx: t.Context()}
+	front := frontend.New(frontend.Config{})
+	c := &conn{server: &Server{front: front}, link: front.NewConn(t.Context(), near), out: netio.NewWriter(near, math.MaxInt, nil), ctx: t.Context()}
 	defer c.out.Close()
 	defer func() { _ = far.Close() }()
 	p := &producer{conn: c}
 	for _, refusal := range []error{nil, topic.ErrDuplicate} {
-		if err := c.reserve(0); err != nil {
+		if err := c.link.Reserve(0); err != nil {
 			t.Fatal(err)
 		}
 		p.pending.Push(pendingSend{sequenceID: 7, refusal: refusal})

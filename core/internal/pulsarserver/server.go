@@ -16,14 +16,10 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/broker"
+	"github.com/streamrig/streamrig/core/internal/frontend"
 	"github.com/streamrig/streamrig/core/internal/roster"
 	"github.com/streamrig/streamrig/internal/netio"
-)
-
-const (
-	maxConnections = 10_000
-	// publishBytes bounds the entries, over all connections, that wait for storage.
-	publishBytes = 64 << 20
+	"github.com/streamrig/streamrig/protocol/pulsar"
 )
 
 // Config describes the server to its clients.
@@ -39,28 +35,28 @@ type Config struct {
 // Server is a running front end.
 type Server struct {
 	*netio.Acceptor
-	config    Config
-	broker    *broker.Broker
-	publishes netio.Budget
-	slow      slowFrames
+	config Config
+	broker *broker.Broker
+	front  *frontend.Front
 	// Names that the broker makes up for producers must not recur, on any broker or after a restart.
-	namePrefix  string
-	lastName    atomic.Uint64
-	connections atomic.Int64
+	namePrefix string
+	lastName   atomic.Uint64
 }
 
 // Serve answers the listener's connections in the background until Close.
 func Serve(listener net.Listener, b *broker.Broker, config Config) *Server {
 	s := &Server{
 		config: config, broker: b, namePrefix: config.Cluster + "-" + rand.Text()[:16],
-		publishes: netio.Budget{Limit: publishBytes},
+		front: frontend.New(frontend.Config{Name: "Pulsar", MaxFrameBytes: config.MaxMessageBytes + pulsar.FramePaddingBytes, ErrMalformed: pulsar.ErrMalformed}),
 	}
-	s.Acceptor = netio.Accept(listener, maxConnections, s.serve)
+	s.Acceptor = s.front.Accept(listener, s.serve)
 	return s
 }
 
 // Connections counts the open connections.
-func (s *Server) Connections() int64 { return s.connections.Load() }
+func (s *Server) Connections() int64 { return s.front.Connections() }
+
+func (s *Server) unreserve(frameBytes int) { s.front.Unreserve(frameBytes) }
 
 func (s *Server) newProducerName() string {
 	return fmt.Sprintf("%s-%d", s.namePrefix, s.lastName.Add(1))
