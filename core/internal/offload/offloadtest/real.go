@@ -2,6 +2,7 @@ package offloadtest
 
 import (
 	"crypto/rand"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -87,8 +88,13 @@ func (m *MinIO) Kill() {
 }
 
 // Parts counts those of unfinished uploads, as they lie on the server's disk.
-func (m *MinIO) Parts() int {
-	found, err := filepath.Glob(filepath.Join(m.dir, "data", ".minio.sys", "multipart", "*", "*", "*", "part.*.meta"))
-	m.check(err)
-	return len(found)
+func (m *MinIO) Parts() (count int) {
+	// Files come and go meanwhile, so errors are passed over.
+	_ = filepath.WalkDir(filepath.Join(m.dir, "data", ".minio.sys", "multipart"), func(path string, _ fs.DirEntry, _ error) error {
+		if strings.HasPrefix(filepath.Base(path), "part.") {
+			count++
+		}
+		return nil
+	})
+	return count
 }
