@@ -208,9 +208,9 @@ func (s site) expectStreams(consumer pulsar.Consumer, streams ...*stream) {
 	}
 }
 
-// within gives a site more or less time than usual.
+// within gives a site its own time limit. Its servers outlast their clients, which are slow to close otherwise.
 func (s site) within(limit time.Duration) site {
-	ctx, cancel := context.WithTimeout(s.Context(), limit)
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	s.Cleanup(cancel)
 	return site{s.T, ctx}
 }

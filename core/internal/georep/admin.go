@@ -89,6 +89,10 @@ func (p *peer) fetch(ctx context.Context, method, path string, body []byte) ([]b
 	}
 	refused := refusal{http.StatusText(status), status}
 	_ = json.Unmarshal(reply, &refused) // Without a reason the status has to do.
+	// Apache Pulsar puts the reason for a failure between a heading and a stack trace.
+	if _, message, found := strings.Cut(refused.Reason, "\nMessage: "); found {
+		refused.Reason, _, _ = strings.Cut(message, "\n")
+	}
 	return nil, refused
 }
 
