@@ -63,7 +63,9 @@ func (r *region) replicateTo(others ...*region) {
 		r.request(http.MethodPut, "/admin/v2/clusters/"+other.name, fmt.Sprintf(`{"serviceUrl":"http://%s","brokerServiceUrl":"pulsar://%s"}`, other.server.HTTPAddr(), addr))
 	}
 	list, _ := json.Marshal(names)
-	r.change(http.MethodPost, "/admin/v2/tenants/public", fmt.Sprintf(`{"allowedClusters":%s}`, list))
+	if len(others) > 0 {
+		r.change(http.MethodPost, "/admin/v2/tenants/public", fmt.Sprintf(`{"allowedClusters":%s}`, list))
+	}
 	r.change(http.MethodPost, defaultPolicies+"/replication", string(list))
 }
 
@@ -158,8 +160,8 @@ func TestOverlappingSequenceIDsCrossACutLinkOnce(t *testing.T) {
 			east.produce(unbatched(), from, from+10, 10)
 			east.awaitReplicated("west")
 			west.link.HoldReplies()
-			east.produce(unbatched(), from+10, from+20, 10)
-			east.produce(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000}, from+20, from+30, 2500)
+			east.produce(pulsar.ProducerOptions{Topic: "t", DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 1000}, from+10, from+20, 2500)
+			east.produce(unbatched(), from+20, from+30, 10)
 			west.expectOnly(numbers(0, from+30)...)
 			west.link.Cut()
 			east.produce(unbatched(), from+30, from+40, 10)
@@ -232,7 +234,7 @@ func TestWhatAQuotaDropsIsCounted(t *testing.T) {
 func TestSchemasAreMappedAndARefusedOneStopsItsTopic(t *testing.T) {
 	onBothPairs(t, func(east, west *region) {
 		send := func(r *region, field, value string) {
-			options := unbatched()
+			options := pulsar.ProducerOptions{Topic: "t"} // Without batching the client leaves out the version.
 			options.Schema = pulsar.NewJSONSchema(`{"type":"record","name":"R","fields":[{"name":"`+field+`","type":"string","default":""}]}`, nil)
 			r.send(options, pulsar.ProducerMessage{Payload: []byte(value)})
 		}
@@ -244,7 +246,8 @@ func TestSchemasAreMappedAndARefusedOneStopsItsTopic(t *testing.T) {
 		send(east, "ours", "3")
 		east.awaitProblem("t/stats", "IncompatibleSchema")
 		east.produce(pulsar.ProducerOptions{Topic: "other"}, 0, 1, 1)
-		west.expect(west.subscribe(pulsar.ConsumerOptions{Topic: "other"}), 0)
+		other := west.subscribe(pulsar.ConsumerOptions{Topic: "other"})
+		west.expect(other, 0)
 		if report := east.towards("west", "t/stats"); report.Connected || report.Backlog != 2 || east.routeMetric("stopped_partitions") != 1 {
 			east.t.Errorf("got %+v", report)
 		}
@@ -256,6 +259,12 @@ func TestSchemasAreMappedAndARefusedOneStopsItsTopic(t *testing.T) {
 		}
 		if !slices.Equal(versions, []byte{0, 1, 2, 1}) {
 			east.t.Errorf("the schema versions are %v", versions)
+		}
+
+		east.produce(pulsar.ProducerOptions{Topic: "other", DisableBatching: true, Schema: pulsar.NewStringSchema(nil)}, 1, 2, 1)
+		west.expect(other, 1)
+		if _, reply := west.request(http.MethodGet, "/admin/v2/schemas/public/default/other/schema", ""); !strings.Contains(reply, "STRING") {
+			east.t.Errorf("the schema of a message without a version: %s", reply)
 		}
 	})
 }

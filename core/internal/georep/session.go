@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
-	"github.com/streamrig/streamrig/core/internal/schema"
 	"github.com/streamrig/streamrig/core/internal/stamp"
 	"github.com/streamrig/streamrig/protocol/pulsar"
 )
@@ -28,8 +26,7 @@ type session struct {
 	since time.Time
 	end   context.CancelCauseFunc
 
-	// versions maps our schema versions to the other cluster's.
-	versions      map[string][]byte
+	schemas       schemaMap
 	command       pulsar.Send
 	head, stamped []byte
 }
@@ -40,7 +37,7 @@ func (l *link) replicate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s := &session{link: l, conn: c, id: c.newID(), since: time.Now(), versions: map[string][]byte{}}
+	s := &session{link: l, conn: c, id: c.newID(), since: time.Now(), schemas: newSchemaMap(l, c)}
 	ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
 	defer context.AfterFunc(c.ctx, func() { s.end(context.Cause(c.ctx)) })()
@@ -100,10 +97,8 @@ func (s *session) run(ctx context.Context) (err error) {
 func (s *session) send(ctx context.Context, q *queued) (err error) {
 	l := s.link
 	mark := stamp.Stamp{From: l.config.Cluster, Epoch: l.Outbox.Epoch(), Offset: q.offset, AsProperty: s.byPosition()}
-	if len(q.entry.SchemaVersion) > 0 {
-		if mark.SchemaVersion, err = s.versionOf(ctx, q.entry.SchemaVersion); err != nil {
-			return err
-		}
+	if mark.SchemaVersion, err = s.schemas.versionFor(ctx, &q.entry); err != nil {
+		return err
 	}
 	s.stamped = q.entry.AppendHead(s.stamped[:0], mark)
 	s.command = pulsar.Send{ProducerID: s.id, SequenceID: uint64(q.offset), Messages: pulsar.Some(q.entry.Messages), IsChunk: q.entry.Chunk}
@@ -120,38 +115,6 @@ func (s *session) send(ctx context.Context, q *queued) (err error) {
 
 // byPosition reports whether the broker is an Apache Pulsar that tells repeats by their places.
 func (s *session) byPosition() bool { return s.conn.server.Features.DedupByPosition }
-
-// versionOf registers a schema in the other cluster before its first message.
-func (s *session) versionOf(ctx context.Context, ours []byte) ([]byte, error) {
-	if theirs, known := s.versions[string(ours)]; known {
-		return theirs, nil
-	}
-	l := s.link
-	subject := l.config.Broker.Schemas(l.Log)
-	var found schema.Version
-	number, err := schema.ParseNumber(ours)
-	if err == nil {
-		found, err = subject.Get(ctx, number)
-	}
-	if errors.Is(err, schema.ErrNotFound) {
-		slog.Warn("entries whose schema has been deleted are replicated without one", "topic", l.Log, "cluster", l.Cluster)
-		s.versions[string(ours)] = nil
-		return nil, nil
-	} else if err != nil {
-		return nil, entryError{fmt.Errorf("read the schema of an entry: %w", err)}
-	}
-	request := &pulsar.GetOrCreateSchema{
-		RequestID: s.conn.newID(), Topic: l.Log.String(), Schema: *found.Wire(subject.Name()), ProducerName: stamp.ProducerName(l.config.Cluster, l.Cluster),
-	}
-	answer, err := ask[*pulsar.GetOrCreateSchemaResponse](ctx, s.conn, request.RequestID, request)
-	if _, refused := errors.AsType[pulsar.Failure](err); refused {
-		return nil, entryError{fmt.Errorf("the other cluster refuses the schema of the next message: %w", err)}
-	} else if err != nil {
-		return nil, err
-	}
-	s.versions[string(ours)] = answer.Version
-	return answer.Version, nil
-}
 
 func (s *session) confirm(receipt *pulsar.SendReceipt) {
 	offset := receipt.SequenceID

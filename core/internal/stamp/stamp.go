@@ -33,6 +33,7 @@ const (
 
 // Fields of Pulsar's MessageMetadata, and ours.
 const (
+	fieldProducer      = 1
 	fieldPublishTime   = 3
 	fieldProperty      = 4
 	fieldFrom          = 5
@@ -64,6 +65,7 @@ type Place struct{ Epoch, Ledger, Entry int64 }
 
 // Entry is a parsed payload. Its slices are views of that.
 type Entry struct {
+	Producer []byte
 	// From is empty unless the entry was replicated.
 	From              []byte
 	Place             pulsar.Optional[Place]
@@ -137,6 +139,8 @@ func Parse(payload []byte) (Entry, error) {
 
 func (e *Entry) take(f field) {
 	switch f.number {
+	case fieldProducer:
+		e.Producer = f.value
 	case fieldPublishTime:
 		e.PublishTimeMillis = int64(f.varint)
 	case fieldFrom:
