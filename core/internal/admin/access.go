@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/streamrig/streamrig/core/internal/auth"
+	"github.com/streamrig/streamrig/core/internal/stamp"
 )
 
 // openRoutes take no credentials, since probes have none and learn only that the server is up.
@@ -79,7 +80,7 @@ func (u rule) need(r *http.Request) auth.Need {
 		need.Scope += "/" + namespace
 	}
 	// A consumer that moved a replicator's cursor would keep messages from another cluster.
-	if strings.HasPrefix(r.PathValue("subscription"), auth.ReplicatorPrefix) {
+	if strings.HasPrefix(r.PathValue("subscription"), stamp.Prefix) {
 		need.AnyOf = auth.Administer
 	}
 	return need

@@ -13,9 +13,6 @@ import (
 // refreshTimeout bounds the wait for the metadata before a refusal.
 const refreshTimeout = 2 * time.Second
 
-// ReplicatorPrefix starts the names of the producers and the subscriptions of geo-replication.
-const ReplicatorPrefix = "pulsar.repl."
-
 // Right is a set of things that a role may do in a namespace.
 type Right uint8
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/auth"
 	"github.com/streamrig/streamrig/core/internal/broker"
+	"github.com/streamrig/streamrig/core/internal/stamp"
 	"github.com/streamrig/streamrig/protocol/pulsar"
 )
 
@@ -94,7 +95,7 @@ func (c *conn) authorize(topic string, anyOf auth.Right) error {
 
 // subscriptionRight keeps consumers away from the cursors of geo-replication.
 func subscriptionRight(name string) auth.Right {
-	if strings.HasPrefix(name, auth.ReplicatorPrefix) {
+	if strings.HasPrefix(name, stamp.Prefix) {
 		return auth.Administer
 	}
 	return auth.Consume
@@ -102,7 +103,7 @@ func subscriptionRight(name string) auth.Right {
 
 func (c *conn) createGuardedProducer(cmd *pulsar.Producer) {
 	need, err := needIn(cmd.Topic, auth.Produce)
-	if strings.HasPrefix(cmd.Name, auth.ReplicatorPrefix) {
+	if strings.HasPrefix(cmd.Name, stamp.Prefix) {
 		need.AnyOf = auth.Replicate
 	}
 	if err == nil {

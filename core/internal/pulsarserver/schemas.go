@@ -7,6 +7,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/broker"
 	"github.com/streamrig/streamrig/core/internal/schema"
+	"github.com/streamrig/streamrig/core/internal/stamp"
 	"github.com/streamrig/streamrig/core/internal/topic"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 	"github.com/streamrig/streamrig/protocol/pulsar"
@@ -22,7 +23,7 @@ func (c *conn) producerSchema(topicName, producerName string, given *pulsar.Sche
 	definition, has := schema.FromWire(given)
 	if !has {
 		// A replicator's messages have their own schemas, and were admitted where they were produced.
-		if strings.HasPrefix(producerName, "pulsar.repl.") {
+		if strings.HasPrefix(producerName, stamp.Prefix) {
 			return nil, nil
 		}
 		return nil, b.Schemas(name).AdmitPlainProducer(c.ctx, b.SchemaPolicy(name))
