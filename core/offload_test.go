@@ -176,7 +176,7 @@ func TestOffloadedLedgersFollowTheirTopicInACluster(t *testing.T) {
 func TestOffloadOutlivesAnS3ServerKilledMidUpload(t *testing.T) {
 	minio := offloadtest.NewMinIO(t)
 	r := newRig(t, tieredConfig(inS3(minio.Config), 0))
-	r.backlog(120, 1<<20)
+	r.backlog(120, 900_000)
 	r.wantAnswer(http.MethodPut, offloadOfT, everything, http.StatusNoContent, "")
 	r.await("a part", func() bool { return minio.Parts() > 0 })
 	minio.Kill()

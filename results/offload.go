@@ -32,7 +32,7 @@ var offloadColumns = []column{
 	medianOf("in s", ofOffload(func(o *Offload) float64 { return o.Seconds }), short),
 	medianOf("ledgers", ofOffload(func(o *Offload) float64 { return float64(o.Ledgers) }), count),
 	medianOf("on bookies\nbefore", ofOffload(func(o *Offload) float64 { return float64(o.BookieLedgersBefore) }), count),
-	medianOf("after", ofOffload(func(o *Offload) float64 { return float64(o.BookieLedgersAfter) }), count),
+	medianOf("after, with\ncursors", ofOffload(func(o *Offload) float64 { return float64(o.BookieLedgersAfter) }), count),
 	medianOf("read back\nMiB", ofPhase(PhaseDrain, func(p *Phase) float64 { return optional(p.OffloadReadBytes) }), inUnits(1<<20)),
 	medianOf("of what was\noffloaded", offloadShare, percent),
 }
