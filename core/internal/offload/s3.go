@@ -142,7 +142,7 @@ func fill(body io.Reader, p []byte) (n int, err error) {
 		more, err = body.Read(p[n:])
 		n += more
 	}
-	if err == io.EOF { //nolint:errorlint // An error that wraps it is a failure.
+	if err == io.EOF { // An error that wraps it is a failure.
 		err = nil
 	}
 	return n, err
