@@ -79,7 +79,7 @@ func (p Policies) replication() ledger.Replication {
 }
 
 func (p Policies) check() error {
-	err := cmp.Or(p.Retention.check(), p.Auth.check(), p.Persistence.check(), p.Policy.Check(), p.checkOffload())
+	err := cmp.Or(p.Retention.check(), p.Auth.check(), p.Persistence.check(), p.Validate(), p.checkOffload())
 	if p.MessageTTLSeconds != nil && *p.MessageTTLSeconds < 0 {
 		err = fmt.Errorf("a message TTL cannot be %d seconds", *p.MessageTTLSeconds)
 	}

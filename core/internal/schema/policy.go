@@ -53,8 +53,8 @@ type Policy struct {
 	Enforced bool `json:"schema_validation_enforced,omitempty"`
 }
 
-// Check refuses a strategy that does not exist.
-func (p Policy) Check() error {
+// Validate refuses a strategy that does not exist.
+func (p Policy) Validate() error {
 	if p.Strategy != "" && p.Strategy != Undefined {
 		if err := checkKey(strategies, p.Strategy); err != nil {
 			return err
