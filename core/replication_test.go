@@ -143,7 +143,9 @@ func TestAMeshOfThreeHasNoLoopsAndHonoursTheProducersChoice(t *testing.T) {
 		pair.from.awaitReplicated(pair.to)
 	}
 	sent, got := a.expectOnly(0, 1, 2, 3, 4, 5)[0], b.expectOnly(0, 3, 4, 5)[0]
-	describe := func(m pulsar.Message) string { return fmt.Sprint(m.Key(), m.Properties(), m.ProducerName(), m.PublishTime()) }
+	describe := func(m pulsar.Message) string {
+		return fmt.Sprint(m.Key(), m.Properties(), m.ProducerName(), m.PublishTime())
+	}
 	if describe(got) != describe(sent) || got.GetReplicatedFrom() != "a" {
 		t.Errorf("got %s from %q, want %s", describe(got), got.GetReplicatedFrom(), describe(sent))
 	}

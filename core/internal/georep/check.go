@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/broker"
+	"github.com/streamrig/streamrig/core/internal/resident"
 	"github.com/streamrig/streamrig/core/internal/schema"
 	"github.com/streamrig/streamrig/core/internal/stamp"
 	"github.com/streamrig/streamrig/internal/token"
@@ -250,23 +251,38 @@ func (k *checker) checkPersistence(ours broker.Policies) {
 	}
 }
 
+// topicChecker has findings of its own, so that topics are checked several at a time.
+type topicChecker struct {
+	checker
+	partitions, schemas int
+	err                 error
+}
+
 func (k *checker) checkTopics(topics []broker.Listing) {
+	each := make([]topicChecker, len(topics))
+	_ = resident.ForEach(len(topics), func(i int) error {
+		t := &each[i]
+		t.checker, t.findings = *k, nil
+		if t.partitions, t.err = partitionsAt(k.ctx, k.conn, topics[i].Name); t.err == nil {
+			t.checkPartitions(topics[i], t.partitions)
+			t.schemas = t.checkSchemas(topics[i].Name)
+		}
+		return nil
+	})
 	var shared []broker.Name
 	schemas := 0
-	for _, t := range topics {
-		there, err := partitionsAt(k.ctx, k.conn, t.Name)
-		if refusedWith(err, pulsar.AuthorizationError) {
-			k.lacksPermission(err)
+	for i, t := range each {
+		switch {
+		case refusedWith(t.err, pulsar.AuthorizationError):
+			k.lacksPermission(t.err)
 			return
-		} else if err != nil {
-			k.say("partitions", Error, "%s: %v", t.Name, err)
+		case t.err != nil:
+			k.say("partitions", Error, "%s: %v", topics[i].Name, t.err)
 			return
+		case t.partitions != absent:
+			shared = append(shared, broker.Listing{Name: topics[i].Name, Partitions: min(t.partitions, 1)}.Logs()...)
 		}
-		if there != absent {
-			shared = append(shared, broker.Listing{Name: t.Name, Partitions: min(there, 1)}.Logs()...)
-		}
-		k.checkPartitions(t, there)
-		schemas += k.checkSchemas(t.Name)
+		k.findings, schemas = append(k.findings, t.findings...), schemas+t.schemas
 	}
 	k.pass("partitions", "%d topics have the same number there, or will be created with it", len(topics))
 	k.pass("schema", "%d schema versions are acceptable there", schemas)
