@@ -361,5 +361,7 @@ func TestReplicationMovesWithAClustersTopics(t *testing.T) {
 		west.expectOnly(numbers(1, 20)...)
 		west.produce(unbatched(), 20, 25, 10)
 		cluster.expectOnly(numbers(0, 25)...)
+		west.replicateTo()
+		cluster.replicateTo()
 	})
 }

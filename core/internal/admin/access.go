@@ -45,10 +45,11 @@ var routeRights = map[string]auth.Right{
 	"GET S/position/{position}":           auth.Consume,
 
 	// Another cluster makes the topics that it copies to, and compares its settings with ours.
-	"PUT T":             auth.Administer | auth.Replicate,
-	"PUT T/partitions":  auth.Administer | auth.Replicate,
-	"POST T/partitions": auth.Administer | auth.Replicate,
-	"GET N":             auth.Administer | auth.Replicate,
+	"PUT T":                 auth.Administer | auth.Replicate,
+	"PUT T/partitions":      auth.Administer | auth.Replicate,
+	"POST T/partitions":     auth.Administer | auth.Replicate,
+	"GET N":                 auth.Administer | auth.Replicate,
+	"GET N/storageDefaults": auth.Administer | auth.Replicate,
 }
 
 var abbreviations = strings.NewReplacer(

@@ -22,6 +22,14 @@ func (a api) registerReplication() {
 	}))
 	a.handle(http.MethodPost, namespacePath+"/replication", a.inNamespace(a.setClusters))
 	a.handle(http.MethodGet, namespacePath+"/replicationCheck", a.inNamespace(a.checkReplication))
+	a.handle(http.MethodGet, namespacePath+"/storageDefaults", a.inNamespace(func(call, string, broker.Policies) (reply, error) {
+		return asJSON(a.storageDefaults(), nil)
+	}))
+}
+
+func (a api) storageDefaults() georep.Storage {
+	info := a.currentInfo()
+	return georep.Storage{Cluster: info.Cluster, Fsync: info.Fsync, Ensemble: info.Ensemble, WriteQuorum: info.WriteQuorum, AckQuorum: info.AckQuorum}
 }
 
 func (a api) clustersOf(p broker.Policies) []string {
@@ -59,10 +67,8 @@ func (a api) setClusters(c call, namespace string, _ broker.Policies) (reply, er
 
 // checkReplication covers the clusters of the query, or else those that the namespace has.
 func (a api) checkReplication(c call, namespace string, p broker.Policies) (_ reply, err error) {
-	info, query := a.currentInfo(), c.URL.Query()
-	inquiry := georep.Inquiry{Namespace: namespace, ExpiryMargin: defaultExpiryMargin, Storage: georep.Storage{
-		Fsync: info.Fsync, Ensemble: info.Ensemble, WriteQuorum: info.WriteQuorum, AckQuorum: info.AckQuorum,
-	}}
+	query := c.URL.Query()
+	inquiry := georep.Inquiry{Namespace: namespace, ExpiryMargin: defaultExpiryMargin, Storage: a.storageDefaults()}
 	if text := query.Get("expiryMarginSeconds"); text != "" {
 		seconds, err := strconv.ParseUint(text, 10, 32)
 		if err != nil {

@@ -44,11 +44,13 @@ type Finding struct {
 	Message string `json:"message"`
 }
 
-// Storage is how a cluster keeps entries by default, as /streamrig/v1/info gives it.
+// Storage is how a cluster keeps entries by default, in the admin API's form.
 type Storage struct {
-	Cluster                          string
-	Fsync                            bool
-	Ensemble, WriteQuorum, AckQuorum int
+	Cluster     string `json:"cluster"`
+	Fsync       bool   `json:"fsync"`
+	Ensemble    int    `json:"ensemble"`
+	WriteQuorum int    `json:"writeQuorum"`
+	AckQuorum   int    `json:"ackQuorum"`
 }
 
 // Inquiry asks whether a namespace can be replicated to a cluster.
@@ -235,7 +237,8 @@ func (k *checker) checkPersistence(ours broker.Policies) {
 	}
 	here, there, known := k.Storage.under(ours.Persistence), Storage{Fsync: k.Storage.Fsync}, false
 	if _, isOurs := k.conn.ourVersion(); isOurs {
-		if known = k.peer.call(k.ctx, http.MethodGet, "/streamrig/v1/info", nil, &there) == nil; known && there.Cluster != k.Cluster {
+		path := adminPrefix + "namespaces/" + k.Namespace + "/storageDefaults"
+		if known = k.peer.call(k.ctx, http.MethodGet, path, nil, &there) == nil; known && there.Cluster != k.Cluster {
 			k.say("settings", Warning, "the cluster at these addresses calls itself %.100q, not %q", there.Cluster, k.Cluster)
 		}
 	} else if k.theirs.Dedup == nil || !*k.theirs.Dedup {

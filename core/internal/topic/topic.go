@@ -8,11 +8,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/streamrig/streamrig/cache"
+	"github.com/streamrig/streamrig/core/internal/stamp"
 	"github.com/streamrig/streamrig/core/internal/subscription"
 	"github.com/streamrig/streamrig/core/internal/topiclog"
 	"github.com/streamrig/streamrig/internal/buf"
@@ -178,6 +180,10 @@ func (t *Topic) load(cursors map[string][]byte) (err error) {
 			ahead := cursor.Beyond(t.end)
 			f := t.addFeed(name, true, cursor)
 			f.saved, f.savedAhead = true, ahead
+			if !ahead && strings.HasPrefix(name, stamp.Prefix) {
+				// The last broker of a cluster that stops is handed the replicated topics, and can save nothing.
+				f.state.Snapshot()
+			}
 		}
 	}
 	return t.loadMarks(cursors[marksCursor])
