@@ -38,7 +38,7 @@ func (n *node) openLedgers(config StandaloneConfig, id identity, metadata meta.S
 	}
 	repairs := repair.New(repair.Config{Meta: metadata, Bookies: fixed})
 	logs, err := ledgerlog.New(ledgerlog.Config{
-		Meta: metadata, Bookies: fixed, RollBytes: config.SegmentBytes, OnBadCopy: repairs.Report,
+		Meta: metadata, LocalMeta: true, Bookies: fixed, RollBytes: config.SegmentBytes, OnBadCopy: repairs.Report,
 		Ensemble: config.Ensemble, WriteQuorum: config.WriteQuorum, AckQuorum: config.AckQuorum,
 		ReplicationOf: replicationOf(metadata), Offload: objects,
 		OnDelete: func(ctx context.Context, ledgerID int64) error {

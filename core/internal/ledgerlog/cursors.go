@@ -21,6 +21,8 @@ const (
 	cursorLedgerSnapshots = 4
 	// maxSpillBytes is the largest snapshot that the log's record takes.
 	maxSpillBytes = 256 << 10
+	// With Config.LocalMeta, the record takes a log's first lightSaves of up to lightSaveBytes.
+	lightSaves, lightSaveBytes = 4, 1 << 10
 )
 
 // cursorLedger keeps the cursors of one log. A save is one add, and touches the
@@ -37,6 +39,8 @@ type cursorLedger struct {
 	writer *ledger.Writer
 	// failed says that the last save may or may not be stored. A new ledger settles that.
 	failed bool
+	// saves counts them since the log was opened.
+	saves int
 	// newest is the id of the latest cursor ledger.
 	newest    int64
 	nextEntry int64
@@ -67,7 +71,10 @@ func (c *cursorLedger) apply(ctx context.Context, change cursorChange) error {
 		return topiclog.ErrClosed
 	}
 	var err error
+	light := c.lightSnapshot(change)
 	switch full := c.ledgerBytes > max(cursorLedgerBytes, cursorLedgerSnapshots*c.snapshotBytes); {
+	case light != nil:
+		err = c.list(ctx, nil, 0, light)
 	case c.rollWanted.Swap(false) || c.writer == nil || c.failed || full:
 		err = c.roll(ctx, change)
 	case c.changeBytes+len(change.state)+changeOverheadBytes >= c.snapshotBytes:
@@ -85,6 +92,18 @@ func (c *cursorLedger) apply(ctx context.Context, change cursorChange) error {
 	defer c.mu.Unlock()
 	c.states.apply(change)
 	c.rollBytes.Store(topiclog.RollBytesIn(c.states[topiclog.RollCursor]))
+	return nil
+}
+
+// lightSnapshot counts a save, and returns its snapshot if that is for the log's record.
+// A log that is seldom used so has no cursor ledger to create, close, recover and delete.
+func (c *cursorLedger) lightSnapshot(change cursorChange) []byte {
+	if c.saves++; !c.store.config.LocalMeta || c.writer != nil || c.saves > lightSaves {
+		return nil
+	}
+	if snapshot := c.states.snapshotWith(change); len(snapshot) <= lightSaveBytes {
+		return snapshot
+	}
 	return nil
 }
 

@@ -36,6 +36,8 @@ const maxNameBytes = 1024
 type Config struct {
 	Meta    meta.Store
 	Bookies ledger.Bookies
+	// LocalMeta says that Meta is in this process, and so cannot be out while the bookies are not.
+	LocalMeta bool
 	// Ensemble defaults to 1, and each quorum to the size before it.
 	Ensemble, WriteQuorum, AckQuorum int
 	// ReplicationOf, if set, is asked for each new ledger of a log. A zero answer selects those above.
