@@ -24,7 +24,7 @@ func TestOffloadCommands(t *testing.T) {
 		}
 	}
 	client := s.connect(addr)
-	s.subscribe(client, "kept").Close()
+	s.subscribe(client, "behind").Close()
 	client.Close()
 	produce := "produce t --url pulsar://" + addr + " -n 7 -m " + strings.Repeat("x", 40_000)
 	admin("", produce)
