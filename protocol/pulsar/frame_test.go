@@ -27,7 +27,8 @@ var hotCommands = []Command{
 }
 
 var commands = append([]Command{
-	&Connect{ClientVersion: "c", AuthData: []byte("d"), ProtocolVersion: 20, AuthMethod: "token", ProxyToBrokerURL: "b:1"},
+	&Connect{ClientVersion: "c", AuthData: []byte("d"), ProtocolVersion: 20, AuthMethod: "token", ProxyToBrokerURL: "b:1", Features: Features{AuthRefresh: true}},
+	&AuthChallenge{AuthData{"token", []byte(RefreshChallenge)}, 20}, &AuthResponse{"c", AuthData{"token", []byte("d")}, 20},
 	&Connected{ServerVersion: "s", ProtocolVersion: 20, MaxMessageBytes: 5 << 20, Features: Features{true, true, true}},
 	&Ping{}, &Pong{}, &Success{1}, &Error{1, ProducerFenced, strings.Repeat("long", 5000)},
 	&PartitionedMetadata{"t", 1, true},
@@ -49,7 +50,7 @@ var commands = append([]Command{
 	&ConsumerStats{1, 2}, &ConsumerStatsResponse{1, nil, "n", "a", "s", "Shared", 2, 3, 4, true}, &ConsumerStatsResponse{Failure: refusal},
 	&GetSchema{1, "t", []byte{2}}, &GetSchemaResponse{1, nil, someSchema, []byte{2}}, &GetSchemaResponse{Failure: refusal},
 	&GetOrCreateSchema{1, "t", *someSchema, "p"}, &GetOrCreateSchemaResponse{1, nil, []byte{2}}, &GetOrCreateSchemaResponse{Failure: refusal},
-	&Unsupported{Number: 50, RequestID: Some[uint64](9)}, &Unsupported{Number: 37}, &Unsupported{Number: 999},
+	&Unsupported{Number: 50, RequestID: Some[uint64](9)}, &Unsupported{Number: 68}, &Unsupported{Number: 999},
 }, hotCommands...)
 
 func TestCommandsRoundTrip(t *testing.T) {
