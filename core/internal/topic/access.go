@@ -27,7 +27,6 @@ func (p *Producer) Epoch() pulsar.Optional[uint64] { return p.epoch }
 
 // checkAccess returns a channel if the producer has to wait for it and ask again.
 func (t *Topic) checkAccess(p *Producer) (<-chan struct{}, error) {
-	mode, earlier := p.access.Mode, p.access.Epoch
 	switch refusal := cmp.Or(t.quotaRefusal(p), p.turnedAway); {
 	case t.standing.Terminated:
 		return nil, ErrTerminated
@@ -35,6 +34,12 @@ func (t *Topic) checkAccess(p *Producer) (<-chan struct{}, error) {
 		return nil, refusal
 	case p.Replicates(): // Access is exclusive within a cluster only.
 		return nil, nil
+	}
+	return t.checkMode(p)
+}
+
+func (t *Topic) checkMode(p *Producer) (<-chan struct{}, error) {
+	switch mode, earlier := p.access.Mode, p.access.Epoch; {
 	case mode == pulsar.AccessShared && (t.exclusive != nil || len(t.waiting) > 0):
 		return nil, fmt.Errorf("%w: the topic has an exclusive producer", ErrProducerBusy)
 	case mode == pulsar.AccessShared:
