@@ -102,6 +102,9 @@ func (o *ownership) update(ctx context.Context, change func(logRecord) logRecord
 	base, version := o.record, o.version
 	err = retry.Until(ctx, o.store.config.MetadataTimeout, func(ctx context.Context) (bool, error) {
 		next := change(base)
+		if err := next.checkRoom(base); err != nil {
+			return true, err
+		}
 		written, err := putValue(ctx, o.store.config.Meta, logPrefix+o.name, next, version)
 		if err == nil {
 			dropped = o.record.ledgersNotIn(next)

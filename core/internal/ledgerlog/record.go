@@ -1,10 +1,17 @@
 package ledgerlog
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/streamrig/streamrig/core/internal/meta"
 )
+
+// A record takes no new upload, and later no new ledger, once it has these sizes. So offloading
+// stops well before appends do, and there is always room to seal the last ledger, which Open needs.
+const fullForUploads, fullForLedgers = meta.MaxRecordBytes - 128<<10, meta.MaxRecordBytes - 64<<10
 
 // extent is the part of a log that one ledger holds: offsets Start to End-1.
 type extent struct {
@@ -104,4 +111,23 @@ func (r logRecord) trimmed(offset int64) logRecord {
 		r.Sealed = r.Sealed[1:]
 	}
 	return r
+}
+
+// checkRoom refuses a change from before that begins an upload or a ledger in a record that is full.
+func (r logRecord) checkRoom(before logRecord) error {
+	var limit int
+	var what string
+	switch {
+	case r.Uploading.Ledger != 0 && r.Uploading != before.Uploading:
+		limit, what = fullForUploads, "offloaded"
+	case r.Writing != 0 && r.Writing != before.Writing:
+		limit, what = fullForLedgers, "begun"
+	default:
+		return nil
+	}
+	text, err := json.Marshal(r)
+	if err == nil && len(text) > limit {
+		err = fmt.Errorf("%w: the log is full with %d ledgers, and no more can be %s until retention deletes some", meta.ErrInvalid, len(r.Sealed), what)
+	}
+	return err
 }
