@@ -3,9 +3,11 @@ package auth
 import (
 	"context"
 	"errors"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +17,9 @@ import (
 func TestAStrangerHasADeadline(t *testing.T) {
 	defer func(before time.Duration) { identifyWithin = before }(identifyWithin)
 	identifyWithin = 500 * time.Millisecond
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
 	g := New(Config{})
 	open := func() (context.Context, *Session) {
 		ctx, cancel := context.WithCancel(t.Context())
@@ -30,6 +35,9 @@ func TestAStrangerHasADeadline(t *testing.T) {
 	}
 	if known.Err() != nil {
 		t.Error("the identified connection was closed")
+	}
+	if logged.Len() > 0 {
+		t.Errorf("a silent connection, such as each broker keeps to the others, logs %s", &logged)
 	}
 }
 

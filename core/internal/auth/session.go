@@ -40,7 +40,7 @@ type Session struct {
 // recheck is called when the role may have lost a right, and must not wait.
 func (g *Guard) Open(ctx context.Context, cancel context.CancelFunc, peer net.Addr, recheck func()) *Session {
 	s := &Session{guard: g, peer: peer, cancel: cancel, recheck: recheck}
-	s.end = time.AfterFunc(identifyWithin, func() { s.End(unauthenticated("no credentials came in time")) })
+	s.end = time.AfterFunc(identifyWithin, cancel) // It is not logged, since brokers watch each other over silent connections.
 	g.mu.Lock()
 	g.sessions[s] = struct{}{}
 	g.mu.Unlock()
