@@ -72,7 +72,8 @@ const hiddenParameters = "(hidden)"
 
 // WithoutSecrets hides parameters that do more than name files.
 func (c Cluster) WithoutSecrets() Cluster {
-	if c.AuthParameters != "" && !c.CertificateAuth() && !strings.HasPrefix(c.AuthParameters, "file:") {
+	namesFiles := strings.HasPrefix(c.AuthParameters, "file:") || c.CertificateAuth() && strings.Contains(c.AuthParameters, "tlsCertFile")
+	if c.AuthParameters != "" && !namesFiles {
 		c.AuthParameters = hiddenParameters
 	}
 	return c
