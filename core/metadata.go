@@ -100,6 +100,11 @@ func (m *Metadata) start(config MetadataConfig) error {
 	if err := cmp.Or(storage.resolve(), n.loadTLS(config.TLS, config.Auth, true), n.loadAuth(config.Auth)); err != nil {
 		return err
 	}
+	if len(config.Peers) > 1 {
+		if addr, err := net.ResolveTCPAddr("tcp", config.PeerAddr); err == nil { // Listening reports a bad one.
+			n.warnOfNodePort(addr)
+		}
+	}
 	id, err := n.openDataDir(storage, identity{Layout: metadataRole, Member: config.member()})
 	if err != nil {
 		return err
