@@ -193,3 +193,27 @@ func TestAMessageThatNoConsumerCouldReadIsNotStored(t *testing.T) {
 		t.Fatalf("the first good message is at %+v", id)
 	}
 }
+
+// Java's client keeps its connection and its producer's id after a send has failed.
+func TestAHaltedProducerAttachesAgainOnItsConnection(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, core.StandaloneConfig{Layout: core.SegmentLayout, Service: core.Service{Dedup: true}})
+	c := r.dialProducerNamed("raw")
+	damaged := appendSend(appendSend(nil, 0, 10), 1, 10)
+	damaged[len(damaged)-1] ^= 1
+	c.write(appendSend(damaged, 2, 10))
+	first := next[*wire.SendReceipt](c).ID
+	for _, want := range []wire.ErrorCode{wire.ChecksumError, wire.PersistenceError} {
+		if got := next[*wire.SendError](c); got.Code != want {
+			t.Errorf("got %+v, want %v", got, want)
+		}
+	}
+	c.say(&wire.Producer{Topic: "t", Name: "raw", ProducerID: 1, RequestID: 2})
+	if got := next[*wire.ProducerSuccess](c); got.LastSequenceID != 0 {
+		t.Errorf("got %+v", got)
+	}
+	c.write(appendSend(nil, 1, 10))
+	if id := next[*wire.SendReceipt](c).ID; id.Entry != first.Entry+1 {
+		t.Errorf("got %+v after %+v", id, first)
+	}
+}

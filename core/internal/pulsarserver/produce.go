@@ -40,6 +40,8 @@ type producer struct {
 	drained func()
 	// failure is the first failed append. A later duplicate may be a repeat of it.
 	failure error
+	// erred says that the client has been sent an error, after which it may ask to attach again.
+	erred   bool
 	receipt pulsar.SendReceipt
 	head    []byte
 }
@@ -59,9 +61,15 @@ func (c *conn) createProducer(cmd *pulsar.Producer) {
 	}
 	var ctx context.Context
 	ctx, p.abandon = context.WithCancel(c.ctx)
+	former := c.takeErred(p.id)
 	existing, err := register(c, c.producers, p.id, p)
 	if err == nil && existing == nil {
-		c.asyncYielding(func(yield func()) { p.create(ctx, cmd, yield) })
+		c.asyncYielding(func(yield func()) {
+			if former != nil {
+				former.awaitClosing(ctx)
+			}
+			p.create(ctx, cmd, yield)
+		})
 		return
 	}
 	switch p.abandon(); {
@@ -71,6 +79,33 @@ func (c *conn) createProducer(cmd *pulsar.Producer) {
 		c.fail(cmd.RequestID, errPending)
 	default: // The client missed the first answer.
 		existing.confirm(cmd.RequestID)
+	}
+}
+
+// takeErred frees the id of a producer that has had an error, and may refuse all
+// further sends. Java's client then attaches again under that id, on the same connection.
+func (c *conn) takeErred(id uint64) *producer {
+	p := registered(c, c.producers, id)
+	if p == nil {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.erred {
+		return nil
+	}
+	c.evictedProducer.Store(true)
+	unregister(c, c.producers, id, p)
+	return p
+}
+
+// awaitClosing keeps a producer's last answers ahead of its successor's admission.
+func (p *producer) awaitClosing(ctx context.Context) {
+	closed := make(chan struct{})
+	p.closeThen(func() { close(closed) })
+	select {
+	case <-closed:
+	case <-ctx.Done():
 	}
 }
 
@@ -209,6 +244,7 @@ func (p *producer) answerFirst(at topiclog.Position, err error) {
 	sent := p.pending.Pop()
 	p.conn.server.unreserve(sent.frameBytes)
 	if err != nil {
+		p.erred = true
 		p.conn.send(&pulsar.SendError{ProducerID: p.id, SequenceID: sent.sequenceID, Code: codeOf(err), Message: err.Error()})
 		return
 	}
@@ -244,13 +280,16 @@ func (c *conn) closeProducer(cmd *pulsar.CloseProducer) {
 	}
 	unregister(c, c.producers, p.id, p)
 	p.abandon()
-	c.async(func() {
-		p.detach()
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.drained = func() { c.answer(cmd.RequestID, nil) }
-		p.answerRefused()
-	})
+	c.async(func() { p.closeThen(func() { c.answer(cmd.RequestID, nil) }) })
+}
+
+// closeThen detaches the producer, and has drained called once its sends are answered.
+func (p *producer) closeThen(drained func()) {
+	p.detach()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.drained = drained
+	p.answerRefused()
 }
 
 func (p *producer) detach() {

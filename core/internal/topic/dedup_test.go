@@ -3,6 +3,8 @@ package topic
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -114,7 +116,7 @@ func TestNothingOvertakesADamagedSend(t *testing.T) {
 		s := r.producer()
 		r.check(s.send(0))
 		s.Skip(pulsar.ErrChecksum)
-		if err := s.send(2); !errors.Is(err, pulsar.ErrChecksum) {
+		if err := s.send(2); errors.Is(err, pulsar.ErrChecksum) || !strings.Contains(fmt.Sprint(err), pulsar.ErrChecksum.Error()) {
 			r.Fatalf("got %v", err)
 		}
 		s.Close()

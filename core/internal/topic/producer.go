@@ -185,13 +185,9 @@ func (p *Producer) accept(payload []byte) error {
 // Skip notes a send that the front end refused and that the client will repeat.
 // With deduplication a later one must not overtake it and make it a duplicate.
 func (p *Producer) Skip(cause error) {
-	switch {
-	case p.halted != nil:
-	case p.Replicates():
-		// Without its cause it is an error on which Apache's replicator reconnects.
+	if p.halted == nil && p.dedups {
+		// Without its cause it is an error on which clients attach again. On a bad checksum Java's only resends.
 		p.halted = errors.New("an earlier send was refused: " + cause.Error())
-	case p.dedups:
-		p.halted = cause
 	}
 }
 
