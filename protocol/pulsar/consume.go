@@ -134,10 +134,21 @@ func (m *Ack) fields(c codec) codec {
 	kind := int32(protowire.EncodeBool(m.Cumulative))
 	if number(&c, 2, &kind, required); c.decoding {
 		m.Cumulative = kind != 0
+		m.dropLongSets()
 	}
 	repeated(&c, 3, &m.IDs, (*MessageID).fields)
 	maybe(&c, 8, &m.RequestID)
 	return c
+}
+
+// dropLongSets keeps a reused Ack from gathering a long set in each of its ids.
+func (m *Ack) dropLongSets() {
+	const keptWords = 16
+	for i := range m.IDs {
+		if cap(m.IDs[i].AckSet) > keptWords {
+			m.IDs[i].AckSet = nil
+		}
+	}
 }
 
 // AckResponse answers an Ack that has a request id.

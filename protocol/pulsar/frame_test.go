@@ -125,6 +125,23 @@ func TestReusedCommandsKeepNothing(t *testing.T) {
 	}
 }
 
+func TestAReusedAckGathersNoLongSets(t *testing.T) {
+	const count, words = 50, 1000
+	var d Decoder
+	for n := count; n > 0; n-- {
+		ack := &Ack{IDs: make([]MessageID, n)}
+		ack.IDs[n-1].AckSet = make([]uint64, words)
+		if _, _, err := d.Decode(Append(nil, ack)[sizeBytes:]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i, id := range d.ack.IDs[1:count] {
+		if cap(id.AckSet) >= words {
+			t.Fatalf("id %d keeps %d words", i+1, cap(id.AckSet))
+		}
+	}
+}
+
 func TestHotCommandsDoNotAllocate(t *testing.T) {
 	var d Decoder
 	frame := make([]byte, 0, 1024)

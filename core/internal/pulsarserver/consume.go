@@ -69,7 +69,7 @@ func (c *conn) ack(cmd *pulsar.Ack) {
 	case len(c.acks) == 1:
 		attached.AckThrough(c.acks[0])
 	}
-	if !cmd.RequestID.Set {
+	if clear(c.acks); !cmd.RequestID.Set {
 		return
 	}
 	response := &pulsar.AckResponse{ConsumerID: cmd.ConsumerID, RequestID: cmd.RequestID.Value}

@@ -9,7 +9,12 @@ import (
 	"slices"
 )
 
-const cursorVersion = 1
+const (
+	cursorVersion = 1
+	// An ack set is as long as its client says. Those over smallSetWords, which is
+	// for a batch of 1,024, share maxLargeWords. One that does not fit is not kept.
+	smallSetWords, maxLargeWords = 16, 1 << 19
+)
 
 // Cursor records which entries of a log have been acknowledged.
 //
@@ -24,6 +29,8 @@ type Cursor struct {
 	acked ranges
 	// unacked holds, for batches acknowledged in part, a set bit for each message still owed.
 	unacked map[int64][]uint64
+	// largeWords sums the capacities of the large sets.
+	largeWords int
 }
 
 // NewCursor returns a cursor that has acknowledged everything below offset.
@@ -62,21 +69,51 @@ func (c *Cursor) mergeBatch(offset int64, unacked []uint64) bool {
 			left |= owed[i]
 		}
 		if left != 0 {
-			if c.unacked == nil {
-				c.unacked = make(map[int64][]uint64)
-			}
-			c.unacked[offset] = owed
+			c.keepSet(offset, owed)
 			return false
 		}
 	}
-	delete(c.unacked, offset)
+	c.dropSet(offset)
 	return true
+}
+
+func chargeOf(set []uint64) int {
+	if cap(set) <= smallSetWords {
+		return 0
+	}
+	return cap(set)
+}
+
+func (c *Cursor) keepSet(offset int64, set []uint64) {
+	words := c.largeWords + chargeOf(set) - chargeOf(c.unacked[offset])
+	if words > maxLargeWords {
+		return
+	}
+	if c.unacked == nil {
+		c.unacked = make(map[int64][]uint64)
+	}
+	c.unacked[offset], c.largeWords = set, words
+}
+
+func (c *Cursor) dropSet(offset int64) {
+	if len(c.unacked) > 0 {
+		c.largeWords -= chargeOf(c.unacked[offset])
+		delete(c.unacked, offset)
+	}
+}
+
+func (c *Cursor) dropSets(from, to int64) {
+	for offset := range c.unacked {
+		if from <= offset && offset < to {
+			c.dropSet(offset)
+		}
+	}
 }
 
 func (c *Cursor) ackBelow(offset int64) {
 	if offset > c.floor {
 		c.raiseFloor(offset)
-		maps.DeleteFunc(c.unacked, func(o int64, _ []uint64) bool { return o < offset })
+		c.dropSets(0, offset)
 	}
 }
 
@@ -104,7 +141,7 @@ func (c *Cursor) forgetFrom(offset int64) {
 		keep++
 	}
 	c.acked = c.acked[:keep]
-	maps.DeleteFunc(c.unacked, func(o int64, _ []uint64) bool { return o >= offset })
+	c.dropSets(offset, math.MaxInt64)
 }
 
 func (c *Cursor) encode() []byte {

@@ -62,6 +62,23 @@ func TestBatchIsAckedWhenNoBitIsLeft(t *testing.T) {
 	}
 }
 
+func TestLargeAckSetsShareABound(t *testing.T) {
+	const fitting = maxLargeWords / maxSetWords
+	c, large := NewCursor(0), slices.Repeat([]uint64{1}, maxSetWords)
+	for offset := range int64(100) {
+		c.ack(offset, large)
+	}
+	c.ack(100, []uint64{1})
+	if len(c.unacked) != fitting+1 || c.isAcked(99) {
+		t.Fatalf("%d sets are kept", len(c.unacked))
+	}
+	c.ack(5, nil)
+	c.ackBelow(2)
+	if c.forgetFrom(7); c.largeWords != 4*maxSetWords {
+		t.Errorf("4 large sets count as %d words", c.largeWords)
+	}
+}
+
 func FuzzDecodeCursor(f *testing.F) {
 	c := NewCursor(5)
 	c.ack(9, nil)
