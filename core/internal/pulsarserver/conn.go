@@ -30,6 +30,7 @@ const (
 	// maxConnectBytes leaves room for any credentials.
 	maxConnectBytes = 128 << 10
 	// maxRequests is how many slow requests one connection may have in progress.
+	// A large one counts once more for each smallFrameBytes of its frame.
 	maxRequests = 256
 	// maxAttached bounds the producers and the consumers of one connection.
 	maxAttached = 100_000
@@ -55,6 +56,8 @@ type conn struct {
 	connected bool
 	metadata  pulsar.Metadata
 	acks      []topic.Ack
+	// largeBytes is the size of the frame being handled, if that is a large one.
+	largeBytes int
 
 	// goClient is set by CONNECT. Apache's Go client drops a connection on REACHED_END_OF_TOPIC.
 	goClient      bool
@@ -169,11 +172,11 @@ func (c *conn) serveLarge(size int) error {
 		return c.publish(send, frame.Slice(size-len(payload), size), size)
 	}
 	c.server.unreserve(size)
-	if err == nil {
+	if c.largeBytes = size; err == nil {
 		err = c.handleGuarded(cmd)
 	}
 	// The lists of a large command take several times its size, and are not kept for the next.
-	c.decoder, c.acks = pulsar.Decoder{}, nil
+	c.decoder, c.acks, c.largeBytes = pulsar.Decoder{}, nil, 0
 	return err
 }
 
@@ -235,28 +238,38 @@ func (c *conn) refuse(cmd pulsar.Command) error {
 
 // async runs a slow request. While too many are in progress the socket is not read.
 func (c *conn) async(request func()) {
-	c.takeSlot()
+	slots := c.takeSlots()
 	c.requests.Go(func() {
 		request()
-		<-c.requestSlots
+		c.freeSlots(slots)
 	})
 }
 
 // asyncYielding is for a request that may come to wait for another client. It
 // then calls yield, and no longer counts as in progress.
 func (c *conn) asyncYielding(request func(yield func())) {
-	c.takeSlot()
-	yield := sync.OnceFunc(func() { <-c.requestSlots })
+	slots := c.takeSlots()
+	yield := sync.OnceFunc(func() { c.freeSlots(slots) })
 	c.requests.Go(func() {
 		request(yield)
 		yield()
 	})
 }
 
-func (c *conn) takeSlot() {
+func (c *conn) takeSlots() int {
+	slots := min(1+c.largeBytes/smallFrameBytes, maxRequests)
 	c.heldUp.Store(true)
-	c.requestSlots <- struct{}{}
+	for range slots {
+		c.requestSlots <- struct{}{}
+	}
 	c.heldUp.Store(false)
+	return slots
+}
+
+func (c *conn) freeSlots(slots int) {
+	for range slots {
+		<-c.requestSlots
+	}
 }
 
 func (c *conn) send(cmd pulsar.Command) { c.out.Send(pulsar.Append(nil, cmd)) }

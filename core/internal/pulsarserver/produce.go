@@ -142,6 +142,7 @@ func (p *producer) attach(ctx context.Context, cmd *pulsar.Producer, yield func(
 	if err != nil {
 		return err
 	}
+	cmd.Properties, cmd.Schema = nil, nil // They may be large, and the producer may queue for good.
 	access := topic.Access{Origin: origin, Mode: cmd.AccessMode, Epoch: cmd.TopicEpoch, Queued: func() {
 		yield()
 		p.conn.send(&pulsar.ProducerSuccess{RequestID: cmd.RequestID, Name: p.name, LastSequenceID: -1, NotReady: true})

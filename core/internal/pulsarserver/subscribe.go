@@ -84,7 +84,7 @@ func (c *consumer) attach(cmd *pulsar.Subscribe) (*topic.Consumer, error) {
 	}
 	request := topic.Subscribe{
 		Subscription: cmd.Subscription, Consumer: cmd.ConsumerName, Type: kind, Origin: origin,
-		Priority: cmd.Priority, Keys: keyPolicyOf(cmd.KeySharing), Durable: !cmd.NonDurable, Start: latest,
+		Priority: cmd.Priority, Keys: keyPolicyOf(kind, cmd.KeySharing), Durable: !cmd.NonDurable, Start: latest,
 	}
 	switch now := time.Now(); {
 	case cmd.RollbackSeconds >= uint64(now.Unix()):
@@ -99,8 +99,12 @@ func (c *consumer) attach(cmd *pulsar.Subscribe) (*topic.Consumer, error) {
 	return t.Subscribe(c.conn.ctx, request, c)
 }
 
-func keyPolicyOf(sharing pulsar.KeySharing) subscription.KeyPolicy {
+// keyPolicyOf leaves out ranges that the subscription would keep without checking them.
+func keyPolicyOf(kind subscription.Type, sharing pulsar.KeySharing) subscription.KeyPolicy {
 	policy := subscription.KeyPolicy{Sticky: sharing.Sticky, Unordered: sharing.AllowOutOfOrder}
+	if kind != subscription.KeyShared || !sharing.Sticky {
+		return policy
+	}
 	for _, r := range sharing.Ranges {
 		policy.Ranges = append(policy.Ranges, subscription.SlotRange{First: r.Start, Last: r.End})
 	}
