@@ -65,6 +65,9 @@ func (w *Writer) Full() bool {
 	return full
 }
 
+// Queued is the number of bytes that have yet to be written.
+func (w *Writer) Queued() int { return int(w.queued.Load()) }
+
 // WaitForRoom blocks while the queue holds limitBytes or more and the Writer is open.
 func (w *Writer) WaitForRoom(limitBytes int) {
 	if w.queued.Load() < int64(limitBytes) {

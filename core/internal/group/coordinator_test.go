@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -448,5 +450,23 @@ func TestUnusedOffsetsAndGroupsExpire(t *testing.T) {
 		r.expectOffsets("t0=1")
 		time.Sleep(maxSession + 3*expireEvery)
 		r.expectListed("")
+	})
+}
+
+func TestAWaitingJoinKeepsNoRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newMemoryRig(t)
+		join := func() weak.Pointer[kmsg.JoinGroupRequest] {
+			req := &kmsg.JoinGroupRequest{Group: "g", SessionTimeoutMillis: 10_000, ProtocolType: consumerType, Protocols: []protocol{{Name: "range"}}}
+			go r.Join(t.Context(), req, Client{})
+			defer synctest.Wait()
+			return weak.Make(req)
+		}
+		join()
+		waiting := join()
+		r.expectListed("g:PreparingRebalance")
+		if runtime.GC(); waiting.Value() != nil {
+			t.Error("the request is still in memory")
+		}
 	})
 }

@@ -13,19 +13,20 @@ func (c *Coordinator) Join(ctx context.Context, req *kmsg.JoinGroupRequest, clie
 	if req.Group == "" {
 		return joinError(req.MemberID, kerr.InvalidGroupID.Code)
 	}
-	reply := make(chan *kmsg.JoinGroupResponse, 1)
+	// The request may be large, and is not kept for the wait.
+	id, reply := req.MemberID, make(chan *kmsg.JoinGroupResponse, 1)
 	code := c.change(ctx, req.Group, func(g *group, now time.Time) int16 {
 		g.members.join(now, req, client, func(resp *kmsg.JoinGroupResponse) { reply <- resp })
 		return 0
 	})
 	if code != 0 {
-		return joinError(req.MemberID, code)
+		return joinError(id, code)
 	}
 	select {
 	case resp := <-reply:
 		return resp
 	case <-ctx.Done():
-		return joinError(req.MemberID, kerr.NotCoordinator.Code)
+		return joinError(id, kerr.NotCoordinator.Code)
 	}
 }
 

@@ -75,7 +75,7 @@ func (s *Server) serve(link *frontend.Conn) {
 }
 
 func (c *conn) serveRequest() error {
-	c.out.WaitForRoom(unsentBytes)
+	c.link.AwaitRoom(c.out, unsentBytes)
 	size, err := c.in.Next()
 	if err == nil {
 		err = c.checkFrame(size)

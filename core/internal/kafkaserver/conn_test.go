@@ -80,6 +80,17 @@ func TestPeersThatStopWithinABatchHoldUpNobody(t *testing.T) {
 	c.wantStored(batchOf(1, 10), 1)
 }
 
+func TestAnUnreadAnswerCountsAgainstTheBoundOnSlowPeers(t *testing.T) {
+	c := newFront(t).dial()
+	holds := func() bool { _, slow := c.server.front.Held(); return slow > 0 }
+	// The answer is fifty times the size.
+	request := &kmsg.FindCoordinatorRequest{Version: 4, CoordinatorType: transactionCoordinator, CoordinatorKeys: make([]string, 300_000)}
+	c.send(request)
+	c.await("the answer to be counted", holds)
+	c.receive(request.ResponseKind())
+	c.await("the answer to be forgotten", func() bool { return !holds() })
+}
+
 // scripted is a peer that sends its bytes and closes, and ignores the answers.
 type scripted struct {
 	net.Conn

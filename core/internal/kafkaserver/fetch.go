@@ -89,10 +89,15 @@ func (c *conn) fetch() error {
 	}
 	f.poll()
 	f.send(incremental)
+	bytes := f.bytes
+	if f.complete && f.strayBytes() > maxStrayBytes {
+		f.close()
+		c.fetcher = nil // The client is told of it at its next fetch, and starts another.
+	}
 	// Waiting here keeps the count of unsent bytes exact.
-	if f.bytes > 0 {
+	if bytes > 0 {
 		c.out.WaitForRoom(1)
-		c.server.fetchedBytes.Add(-int64(f.bytes))
+		c.server.fetchedBytes.Add(-int64(bytes))
 	}
 	return nil
 }

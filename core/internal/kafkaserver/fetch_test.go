@@ -2,6 +2,7 @@ package kafkaserver
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +60,23 @@ func TestASessionWithTinyLimitsGivesEveryPartitionItsTurn(t *testing.T) {
 	}
 	c.wantCode("an epoch used again", c.ask(request).(*kmsg.FetchResponse).ErrorCode, kerr.InvalidFetchSessionEpoch)
 	c.wantCode("another connection", c.dial().ask(request).(*kmsg.FetchResponse).ErrorCode, kerr.FetchSessionIDNotFound)
+}
+
+func TestASessionDoesNotGatherUnknownTopics(t *testing.T) {
+	c := withTopic(t, 1)
+	request := fetchRequest(12, 0)
+	request.SessionEpoch = 0
+	for i := range 2 {
+		request.Topics[0].Topic = strings.Repeat("t", maxStrayBytes/2+i)
+		response := c.ask(request).(*kmsg.FetchResponse)
+		c.wantCode("an unknown topic", fetchedOf(response)[0].ErrorCode, kerr.UnknownTopicOrPartition)
+		request.SessionID, request.SessionEpoch = response.SessionID, request.SessionEpoch+1
+	}
+	c.wantCode("the session", c.ask(request).(*kmsg.FetchResponse).ErrorCode, kerr.FetchSessionIDNotFound)
+	c.wantStored(batchOf(1, 1), 0)
+	if got := c.bases(fetchedOf(c.ask(fetchRequest(12, 0)))[0]); len(got) != 1 {
+		t.Errorf("the next fetch gave %v", got)
+	}
 }
 
 func TestOffsetsByTimeAreExactWithinBatches(t *testing.T) {

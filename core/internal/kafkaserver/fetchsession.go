@@ -15,6 +15,9 @@ import (
 const (
 	// maxWants bounds the partitions that one connection fetches.
 	maxWants = 1 << 17
+	// A session ends once the partitions that this broker does not lead take
+	// maxStrayBytes, at wantBytes and its topic's name for each.
+	maxStrayBytes, wantBytes = 1 << 20, 256
 	// lingerWants is how long a partition is remembered after a client has stopped
 	// asking for it. Clients leave out those whose last records they still hold.
 	lingerWants = 5 * time.Second
@@ -153,6 +156,15 @@ func (s *session) rotate() {
 			return
 		}
 	}
+}
+
+func (s *session) strayBytes() (bytes int) {
+	for _, w := range s.list {
+		if w.partition == nil {
+			bytes += wantBytes + len(w.topic)
+		}
+	}
+	return bytes
 }
 
 func (s *session) close() {
