@@ -125,7 +125,6 @@ func checkFields() []field {
 		count("duplicated", true, func(c *Check) int64 { return c.Duplicated }),
 		count("reordered", true, func(c *Check) int64 { return c.Reordered }),
 		count("corrupt", true, func(c *Check) int64 { return c.Corrupt }),
-		numberField("clockErrorMicros", func(r *Run) float64 { return optional(r.ClockErrorMicros) }),
 		numberField("skew", func(r *Run) float64 { return optional(r.Skew) }),
 		numberField("longestStallMillis", func(r *Run) float64 { return optional(r.LongestStallMillis) }),
 		numberField("redundancyMillis", func(r *Run) float64 { return optional(r.RedundancyMillis) }),

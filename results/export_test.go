@@ -150,6 +150,9 @@ func TestCSV(t *testing.T) {
 	run := timedRun()
 	run.Settings["cacheSize"] = []byte("-1")
 	lines, _ := csv.NewReader(strings.NewReader(written(t, "csv", documentOf(run)))).ReadAll()
+	if names := slices.Compact(slices.Sorted(slices.Values(lines[0]))); len(names) != len(lines[0]) {
+		t.Errorf("a column is there twice: %q", lines[0])
+	}
 	for name, want := range map[string]string{
 		"publish.bytesPerSec": "102400", "publish.p99Micros": "2500", "check.lost": "0", "cost.syncs": "", "simulated": "false", "settings.cacheSize": "-1",
 	} {
