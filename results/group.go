@@ -60,19 +60,18 @@ func settingText(value json.RawMessage) string {
 // axes are the keys that differ between groups of one workload and target, the
 // slowest to change first. Other differences are told by the workload's or target's name.
 func axes(groups []*group) []string {
-	type pair struct{ workload, target string }
-	previous := map[pair]*group{}
+	type setting struct{ workload, target, key string }
+	previous := map[setting]string{}
 	changes := map[string]int{}
 	for _, g := range groups {
-		if last := previous[pair{g.workload, g.target}]; last != nil {
-			for key, value := range g.settings {
-				// A key that one layout lacks is told by the layout.
-				if before, had := last.settings[key]; had && before != value {
-					changes[key]++
-				}
+		// A key that one layout lacks is told by the layout, and keeps its value across those rows.
+		for key, value := range g.settings {
+			id := setting{g.workload, g.target, key}
+			if before, had := previous[id]; had && before != value {
+				changes[key]++
 			}
+			previous[id] = value
 		}
-		previous[pair{g.workload, g.target}] = g
 	}
 	return slices.SortedFunc(maps.Keys(changes), func(a, b string) int {
 		return cmp.Or(cmp.Compare(changes[a], changes[b]), cmp.Compare(a, b))

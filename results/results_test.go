@@ -112,3 +112,9 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestAKeyOfOneLayoutLabelsRowsThatAnotherLayoutSeparates(t *testing.T) {
+	runs := []Run{sampleRun("local", "ledger", 4), sampleRun("local", "segment", 1), sampleRun("local", "ledger", 5)}
+	runs[0].Settings["bookies"], runs[2].Settings["bookies"] = []byte("4"), []byte("5")
+	tables(t, runs, `^bookies=4 ledger +4 `, `^segment +1 `, `^bookies=5 ledger +5 `)
+}
