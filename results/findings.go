@@ -82,10 +82,14 @@ func (r *report) load() string {
 		n, _ := strconv.ParseFloat(shared(key), 64)
 		return positive(n)
 	}
+	offered := clause("%s msg/s offered", number("producerRate"), count)
+	if slices.ContainsFunc(r.groups, (*group).shaped) {
+		offered = "a rate that varied"
+	}
 	parts := []string{
 		formatted(number("topics")*number("partitionsPerTopic"), func(n float64) string { return count(n) + " " + english.PluralWord(int(n), "partition", "") }),
 		clause("messages of %s bytes", number("messageSize"), count),
-		clause("%s msg/s offered", number("producerRate"), count),
+		offered,
 		map[string]string{"max": "sent as fast as the target took them", "0": "a search for the highest rate"}[shared("producerRate")],
 	}
 	if duration := shared("testDuration"); duration != "" {

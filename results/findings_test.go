@@ -2,6 +2,7 @@ package results
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -57,4 +58,27 @@ func TestProfileTablesAreMeansOfTheRepeats(t *testing.T) {
 	runs := []Run{fullRun("x"), fullRun("x")}
 	runs[1].Profiles[0] = Profile{Process: "x", Kind: "cpu", Total: 6e9, Functions: []Share{{"x", 4e9}}, Stages: []Share{{"GC", 6e9}}}
 	tables(t, runs, `^GC +70.0%$`, `^CPU s +5.00$`, `^x +CPU +2.50 s +50.0%$`)
+}
+
+func findingsOf(runs ...Run) string {
+	r := newReport(runs, defaultWidth)
+	text := r.load() + "\n"
+	for _, f := range r.findings() {
+		text += f.Lead + " " + f.Text + "\n"
+	}
+	return text
+}
+
+func TestBurstsAreNotTakenForTheirBaseRate(t *testing.T) {
+	bursts := func(target string, burstRate int, carried float64) Run {
+		run := sampleRun(target, "", carried)
+		run.Settings["producerRate"], run.Settings["burstRate"] = []byte("100"), []byte(strconv.Itoa(burstRate))
+		return run
+	}
+	if text := findingsOf(bursts("a", 1100, 200), bursts("b", 1100, 120)); !strings.Contains(text, "b moved 120 msg/s from end to end, where the best moved 200.") || strings.Contains(text, "100 msg/s offered") {
+		t.Errorf("the same bursts:\n%s", text)
+	}
+	if text := findingsOf(bursts("a", 1100, 200), bursts("b", 0, 100)); strings.Contains(text, "fell behind") || strings.Contains(text, "server CPU") {
+		t.Errorf("bursts against none:\n%s", text)
+	}
 }

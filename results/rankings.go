@@ -12,6 +12,29 @@ import (
 // loadKeys say how much work was asked. Rows that differ in them are not ranked against each other.
 var loadKeys = []string{"messageSize", "producerRate", "subscriptionsPerTopic"}
 
+// shapeKeys start with a key that takes the mean rate away from producerRate, unless it is 0. The rest count only with it.
+var shapeKeys = [][]string{
+	{"burstRate", "burstDuration", "burstEvery"},
+	{"rampFromRate"},
+	{"producerIncrementRate", "producerIncrementSeconds", "producerStartRate"},
+}
+
+// rateShape gives the settings of a row's bursts or ramp, or "" if it has none.
+func (g *group) rateShape() string {
+	var parts []string
+	for _, keys := range shapeKeys {
+		if cmp.Or(g.settings[keys[0]], "0") == "0" {
+			continue
+		}
+		for _, key := range keys {
+			parts = append(parts, key+"="+g.settings[key])
+		}
+	}
+	return strings.Join(parts, " ")
+}
+
+func (g *group) shaped() bool { return g.rateShape() != "" }
+
 // alikeRatio is the difference below which a ranking names no winner, however sure.
 const alikeRatio = 1.03
 
@@ -27,6 +50,7 @@ func (r *report) cohorts() (list [][]*group) {
 		for _, key := range loadKeys {
 			id += " " + g.settings[key]
 		}
+		id += " " + g.rateShape()
 		if _, seen := index[id]; !seen {
 			index[id], list = len(list), append(list, nil)
 		}
@@ -100,6 +124,9 @@ func (r *report) common(cohort []*group) string {
 			parts = append(parts, key+"="+cohort[0].settings[key])
 		}
 	}
+	if shape := cohort[0].rateShape(); slices.ContainsFunc(r.groups, func(g *group) bool { return g.rateShape() != shape }) {
+		parts = append(parts, cmp.Or(shape, "an even rate"))
+	}
 	run, all := cohort[0].whole()[0], r.runs(r.groups...)
 	if len(distinct(all, durabilityLevel)) > 1 {
 		parts = append(parts, durabilityLevel(run))
@@ -120,7 +147,10 @@ func (r *report) laggards(cohort []*group, offered float64) finding {
 	if len(rows) < 2 {
 		return finding{}
 	}
-	best := min(offered, rows[0].median(throughput))
+	best := rows[0].median(throughput)
+	if !rows[0].shaped() {
+		best = min(offered, best)
+	}
 	behind := slices.DeleteFunc(slices.Clone(rows[1:]), func(g *group) bool { return g.median(throughput) >= keptUp*best })
 	if len(behind) == 0 {
 		return finding{}
