@@ -211,7 +211,11 @@ func (r *report) integrity() []finding {
 			acked, duplicated = acked+c.Acked, duplicated+c.Duplicated
 		}
 	}
-	text := fmt.Sprintf("All %s acknowledged messages arrived intact and in order", humanize.Comma(acked))
+	text := fmt.Sprintf("All %s acknowledged messages arrived intact", humanize.Comma(acked))
+	// A Shared subscription promises no order, so none is checked.
+	if !slices.ContainsFunc(r.groups, func(g *group) bool { return g.settings["subscriptionType"] == "Shared" }) {
+		text += " and in order"
+	}
 	if duplicated > 0 {
 		text += fmt.Sprintf(", with %s duplicates", humanize.Comma(duplicated))
 	}
@@ -250,6 +254,11 @@ func backlogFinding(g *group) finding {
 	}
 	f := finding{plain, fmt.Sprintf("%s drained a backlog of %s in %s s.", g.label, mebibytes(backlog), short(seconds)),
 		clause("Consumers read %s/s.", g.median(inPhase(PhaseDrain, consume.byteRate())), mebibytes)}
+	// backlogDrainRatio and acceptableBacklog can end the drain early. By default a twentieth may be left.
+	const mostLeft = 0.1
+	if left := g.median(ofPhase(PhaseDrain, phaseBacklog)); left > mostLeft*backlog {
+		f.Lead = fmt.Sprintf("%s drained a backlog from %s to %s in %s s.", g.label, mebibytes(backlog), mebibytes(left), short(seconds))
+	}
 	if during := g.median(inPhase(PhaseDrain, publish.p99())); !math.IsNaN(during) {
 		f.Text += " Meanwhile the publish p99 was " + millis(during) + clause(", against %s afterwards", g.median(publish.p99()), millis) + "."
 	}
@@ -261,9 +270,9 @@ func backlogFinding(g *group) finding {
 	case math.IsNaN(cold):
 		f.Text += " Whether the reads were cold was not measured."
 	case cold >= mostly:
-		f.Text += fmt.Sprintf(" The reads were cold: the disks gave %s of the backlog's size.", percent(cold))
+		f.Text += fmt.Sprintf(" The reads were cold: the disks gave %s of what was delivered.", percent(cold))
 	default:
-		f.Tone, f.Text = caution, f.Text+fmt.Sprintf(" The disks gave only %s of the backlog's size, so memory served the rest.", percent(cold))
+		f.Tone, f.Text = caution, f.Text+fmt.Sprintf(" The disks gave only %s of what was delivered, so memory served the rest.", percent(cold))
 	}
 	return f
 }

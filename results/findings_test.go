@@ -82,3 +82,14 @@ func TestBurstsAreNotTakenForTheirBaseRate(t *testing.T) {
 		t.Errorf("bursts against none:\n%s", text)
 	}
 }
+
+func TestFindingsClaimOnlyWhatWasMeasured(t *testing.T) {
+	run := fullRun("x")
+	run.Phases[1].BacklogBytes, run.Settings["subscriptionType"] = 1<<29, []byte(`"Shared"`)
+	text := findingsOf(run)
+	for _, want := range []string{"drained a backlog from 1,024 MiB to 512 MiB in 4.00 s.", "only 10.0% of what was delivered", "arrived intact."} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+}
