@@ -187,14 +187,20 @@ func (c *Comparison) correct() {
 // ErrTooFewRuns says that a regression could not be told from noise.
 var ErrTooFewRuns = errors.New("a regression cannot be told from noise with fewer than two whole runs on each side; use bench --repeat 5")
 
+// ErrNoFigure says that two paired rows have nothing to compare, as when only one is a capacity search.
+var ErrNoFigure = errors.New("no figure was measured on both sides, so a regression cannot be seen")
+
 // Check fails if a new run is broken, or a figure is significantly worse by more than percent.
-// If neither is so, but a row could not be tested, the error is [ErrTooFewRuns].
+// If neither is so, but a row could not be tested, the error is [ErrTooFewRuns] or [ErrNoFigure].
 func (c *Comparison) Check(percent float64) error {
 	problems := slices.Clone(c.Broken)
 	var untested error
 	for _, row := range c.Rows {
 		if min(row.OldRuns, row.NewRuns) < 2 && untested == nil {
 			untested = fmt.Errorf("%s: %w", row.Label, ErrTooFewRuns)
+		}
+		if len(row.Changes) == 0 && untested == nil {
+			untested = fmt.Errorf("%s: %w", row.Label, ErrNoFigure)
 		}
 		for _, change := range row.Changes {
 			if change.Verdict == Worse && change.WorsePercent > percent {

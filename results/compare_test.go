@@ -98,6 +98,13 @@ func TestTheGateNeverPassesWhatItCouldNotTest(t *testing.T) {
 	if err := compared(t, before, documentOf(repeated("local", "", 50)...)).Check(10); !errors.Is(err, ErrTooFewRuns) {
 		t.Errorf("one run: %v", err)
 	}
+	searches := documentOf(repeated("local", "", 10, 10, 10)...)
+	for i := range searches.Runs {
+		searches.Runs[i].Capacity = &Capacity{MessagesPerSec: 10}
+	}
+	if err := compared(t, before, searches).Check(10); !errors.Is(err, ErrNoFigure) {
+		t.Errorf("searches against plain runs: %v", err)
+	}
 	for want, spoil := range map[string]func(*Run){
 		"3 lost":      func(r *Run) { r.Check.Lost = 3 },
 		"it broke":    func(r *Run) { r.Error = "it broke" },

@@ -38,7 +38,7 @@ func compareCommand() *cobra.Command {
 			if err := write(c, cmd.OutOrStdout()); err != nil || !cmd.Flags().Changed("fail-on-regression") {
 				return err
 			}
-			if err = c.Check(float64(tolerance)); errors.Is(err, results.ErrTooFewRuns) {
+			if err = c.Check(float64(tolerance)); errors.Is(err, results.ErrTooFewRuns) || errors.Is(err, results.ErrNoFigure) {
 				return badInput(err)
 			}
 			return err
