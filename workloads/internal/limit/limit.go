@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/streamrig/streamrig/results"
 	"github.com/streamrig/streamrig/workloads/internal/spec"
@@ -47,7 +48,7 @@ func Of(run *results.Run, s *spec.Settings, where Setting) *results.Limit {
 	suspects := slices.Concat(consumers(run, s), devices(run), simulatedLink(run), processors(run, s, where), workers(run, s), pinned(run))
 	keptUp := run.Consume == nil || s.ConsumerBacklogSizeGB > 0 ||
 		run.Consume.MessagesPerSec >= keptUpShare*run.Publish.MessagesPerSec*float64(s.SubscriptionsPerTopic)
-	if s.ProducerRate > 0 && keptUp && run.Publish.MessagesPerSec >= heldShare*float64(s.ProducerRate) {
+	if s.ProducerRate > 0 && keptUp && run.Publish.MessagesPerSec >= heldShare*offeredRate(run, s) {
 		return &results.Limit{Kind: "offered-rate", Summary: "the offered rate" + busiest(suspects)}
 	}
 	enough := full
@@ -64,6 +65,15 @@ func Of(run *results.Run, s *spec.Settings, where Setting) *results.Limit {
 		return &results.Limit{Kind: "latency-goal", Summary: "the latency goal, before anything was full" + busiest(suspects)}
 	}
 	return &results.Limit{Kind: "unknown", Summary: "nothing that was measured, so by waiting or by another machine" + busiest(suspects)}
+}
+
+// offeredRate is the mean over the window, which for bursts or a ramp is not ProducerRate.
+func offeredRate(run *results.Run, s *spec.Settings) float64 {
+	if !s.Shaped() {
+		return float64(s.ProducerRate)
+	}
+	schedule, end := s.Schedule(), s.WarmupDuration+time.Duration(run.MeasuredSeconds*float64(time.Second))
+	return float64(schedule.Before(end)-schedule.Before(s.WarmupDuration)) / run.MeasuredSeconds
 }
 
 func byUse(a, b suspect) int { return cmp.Compare(a.use, b.use) }

@@ -33,6 +33,12 @@ func TestOf(t *testing.T) {
 		"full processors before a busy disk": {func(s scene) {
 			s.host.CPUBusy, s.host.Disks[0].Utilization, s.Cost.GeneratorCPUSeconds = new(0.9), 1, new(8.0)
 		}, "cpu", "h", true},
+		"a ramp that was held": {func(s scene) {
+			s.RampFromRate, s.ProducerRate, s.TestDuration = 100, 1900, 10*time.Second
+		}, "offered-rate", "", false},
+		"bursts that were not": {func(s scene) {
+			s.ProducerRate, s.BurstRate, s.host.Disks[0].Utilization = 1000, 11_000, 1
+		}, "disk", "sda", false},
 		"other programs": {func(s scene) { s.host.CPUs, s.host.CPUBusy, s.host.Disks[0] = 8, new(1.0), slow(0.9) }, "disk", "slow", false},
 		"hot partition": {func(s scene) {
 			s.ProducerRate, s.ConsumerDelay, s.PartitionsPerTopic, s.ConsumerPerSubscription = 1000, 2*time.Millisecond, 8, 8
