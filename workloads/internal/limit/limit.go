@@ -4,6 +4,7 @@ package limit
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -85,19 +86,37 @@ func busiest(suspects []suspect) string {
 	return "; the busiest was " + slices.MaxFunc(suspects, byUse).Summary
 }
 
-// consumers finds the work asked of the busiest consumer, which is no less than an even share or its largest partition.
+// consumers finds the work asked of the busiest consumer, which is no less than an even share
+// or the largest thing that is not divided: a partition, or on Key_Shared a key.
 func consumers(run *results.Run, s *spec.Settings) []suspect {
 	if s.ConsumerDelay == 0 || run.Consume == nil || s.ConsumerPerSubscription == 0 {
 		return nil
 	}
 	share := 1 / float64(s.Topics*s.ConsumerPerSubscription)
-	if s.SubscriptionType != spec.Shared && run.Skew != nil {
+	switch {
+	case s.SubscriptionType == spec.KeyShared && s.KeyDistributor != spec.NoKey:
+		share = max(share, busiestKeyShare(s)/float64(s.Topics))
+	case s.SubscriptionType != spec.Shared && run.Skew != nil:
 		share = max(share, *run.Skew/float64(s.Topics*s.PartitionsPerTopic))
 	}
 	use := run.Publish.MessagesPerSec * share * s.ConsumerDelay.Seconds()
 	return []suspect{{use: use, Limit: results.Limit{
 		Kind: "consumer", Summary: fmt.Sprintf("a consumer, which was given %.0f%% of the work that it can do", 100*use),
 	}}}
+}
+
+func busiestKeyShare(s *spec.Settings) float64 {
+	switch s.KeyDistributor {
+	case spec.HotKey:
+		return max(s.HotKeyShare, 1/float64(s.KeyCount))
+	case spec.Zipf:
+		var sum float64
+		for i := range s.KeyCount {
+			sum += math.Pow(float64(i+1), -s.ZipfExponent)
+		}
+		return 1 / sum
+	}
+	return 1 / float64(s.KeyCount)
 }
 
 func simulatedLink(run *results.Run) []suspect {

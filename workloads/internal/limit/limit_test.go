@@ -39,6 +39,13 @@ func TestOf(t *testing.T) {
 		"bursts that were not": {func(s scene) {
 			s.ProducerRate, s.BurstRate, s.host.Disks[0].Utilization = 1000, 11_000, 1
 		}, "disk", "sda", false},
+		"keys that share out a partition": {func(s scene) {
+			s.SubscriptionType, s.KeyDistributor, s.ConsumerDelay, s.ConsumerPerSubscription = spec.KeyShared, spec.Zipf, 2*time.Millisecond, 8
+			s.Skew, s.host.Disks[0].Utilization = new(1.0), 1
+		}, "disk", "sda", false},
+		"a hot key": {func(s scene) {
+			s.SubscriptionType, s.KeyDistributor, s.ConsumerDelay, s.ConsumerPerSubscription = spec.KeyShared, spec.HotKey, 2*time.Millisecond, 8
+		}, "consumer", "", false},
 		"other programs": {func(s scene) { s.host.CPUs, s.host.CPUBusy, s.host.Disks[0] = 8, new(1.0), slow(0.9) }, "disk", "slow", false},
 		"hot partition": {func(s scene) {
 			s.ProducerRate, s.ConsumerDelay, s.PartitionsPerTopic, s.ConsumerPerSubscription = 1000, 2*time.Millisecond, 8, 8
