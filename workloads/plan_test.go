@@ -139,3 +139,15 @@ func TestARunInProgressIsSavedAfterThoseThatEnded(t *testing.T) {
 		t.Errorf("%+v", saved)
 	}
 }
+
+func TestAServerOnLoopbackSharesTheMachine(t *testing.T) {
+	for target, want := range map[string]bool{
+		"kafka://127.0.0.1:9092": true, "bookie://localhost,localhost:1": true, "pulsar://[::1]": true,
+		"kafka://127.0.0.1:9092?pid=1": false, "kafka://broker.example": false, "local": false,
+	} {
+		planned := trial{Case: mustLoad(t, LoadOptions{Targets: []string{target}}, "latency").cases[0]}
+		if got := planned.generatorSetting(&results.Run{}); got.UnmeteredServer != want {
+			t.Errorf("%s: got %+v", target, got)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"runtime"
 	"slices"
 	"strings"
@@ -121,10 +122,17 @@ func (t *trial) generatorSetting(run *results.Run) limit.Setting {
 		allHere = !slices.ContainsFunc(rig.Hosts, func(h spec.Host) bool { return h.SSH != "" })
 		someHere = t.Target.PID > 0 || slices.ContainsFunc(rig.Hosts, func(h spec.Host) bool { return h.SSH == "" })
 	}
+	unmetered := t.Target.PID == 0 && onLoopback(t.Target)
 	if len(run.Workers) > 0 {
-		return limit.Setting{Bystander: !someHere}
+		return limit.Setting{Bystander: !someHere && !unmetered}
 	}
-	return limit.Setting{Cores: runtime.GOMAXPROCS(0), SharesCores: allHere}
+	return limit.Setting{Cores: runtime.GOMAXPROCS(0), SharesCores: allHere, UnmeteredServer: unmetered}
+}
+
+func onLoopback(target spec.Target) bool {
+	first, _, _ := strings.Cut(target.Addr, ",")
+	host, _, _ := net.SplitHostPort(first) // a local target has no address
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
 // openRigs are those that a command has used so far.

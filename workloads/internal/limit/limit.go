@@ -26,6 +26,8 @@ type Setting struct {
 	Cores int
 	// SharesCores is set if the servers ran on the same ones.
 	SharesCores bool
+	// UnmeteredServer is set if a server ran on the same machine, and its CPU time is not known.
+	UnmeteredServer bool
 	// Bystander is set if the first host ran neither the load nor a server.
 	Bystander bool
 }
@@ -196,6 +198,9 @@ func processors(run *results.Run, s *spec.Settings, where Setting) (all []suspec
 				c.Summary += ", mostly with other work"
 			}
 			c.Generator = !c.weak && (!where.SharesCores || generator > servers)
+			if where.UnmeteredServer { // All the rest may be the server's.
+				c.Generator = generator > c.use*float64(h.CPUs)/2
+			}
 		}
 		if generator, servers := coresOn(run, h.Name); generator > 0 {
 			c.Summary += fmt.Sprintf(" (workers %.1f cores, servers %.1f)", generator, servers)

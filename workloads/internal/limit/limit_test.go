@@ -64,3 +64,16 @@ func TestOf(t *testing.T) {
 		}
 	}
 }
+
+func TestAServerOnThisMachineIsNotTakenForTheGenerator(t *testing.T) {
+	settings := spec.Defaults()
+	for generatorSeconds, want := range map[float64]bool{3: false, 12: true} {
+		run := results.Run{
+			MeasuredSeconds: 10, Publish: &results.Flow{MessagesPerSec: 1000}, Cost: results.Cost{GeneratorCPUSeconds: &generatorSeconds},
+			Hosts: []results.HostLoad{{Name: "h", CPUs: 2, CPUBusy: new(1.0)}},
+		}
+		if got := Of(&run, &settings, Setting{Cores: 2, UnmeteredServer: true}); got.Kind != "cpu" || got.Generator != want {
+			t.Errorf("with %v s in the generator: got %+v", generatorSeconds, got)
+		}
+	}
+}
