@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/streamrig/streamrig/results"
 	"github.com/streamrig/streamrig/workloads/internal/engine"
+	"github.com/streamrig/streamrig/workloads/internal/launch"
 	"github.com/streamrig/streamrig/workloads/internal/spec"
 )
 
@@ -149,5 +152,28 @@ func TestAServerOnLoopbackSharesTheMachine(t *testing.T) {
 		if got := planned.generatorSetting(&results.Run{}); got.UnmeteredServer != want {
 			t.Errorf("%s: got %+v", target, got)
 		}
+	}
+}
+
+func TestARunInProgressSaysWhatIsSimulated(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/metrics" {
+			_, _ = fmt.Fprintln(w, "streamrig_disk_syncs_total 1")
+			return
+		}
+		_, _ = fmt.Fprintln(w, `[{"name": "slow", "bytesPerSec": 1048576}]`)
+	}))
+	defer server.Close()
+	var saved results.Run
+	running := trial{Case: mustLoad(t, LoadOptions{}, "disks").cases[0], saveSoFar: func(run results.Run) { saved = run }}
+	seen := observer{info: &launch.Info{}, meter: launch.NewMeter(t.Context(), 0, server.URL, running.Target.Access)}
+	config := running.engineConfig(t.Context(), &seen)
+	// A reading that a busy machine delays is given up, so there are several.
+	for i := 0; i < 20 && len(saved.Simulated) == 0; i++ {
+		config.Annotate(&results.Sample{})
+		config.Snapshot(results.Run{Durability: &results.Durability{Copies: 1, Acks: 1, Fsync: true}})
+	}
+	if len(saved.Simulated) != 1 || saved.Durability.Fsync {
+		t.Errorf("simulated %+v, durability %+v", saved.Simulated, saved.Durability)
 	}
 }

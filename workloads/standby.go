@@ -41,6 +41,10 @@ func (t *trial) addStandby(ctx context.Context, nodes *launch.Cluster, config *e
 			plain.Started(traffic)
 		}
 	}
+	config.Snapshot = func(run results.Run) {
+		run.Replication = &results.Replication{Link: pair.Link()}
+		plain.Snapshot(run)
+	}
 	config.WindowStart = func() {
 		pair.WindowStart()
 		plain.WindowStart()

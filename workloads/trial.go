@@ -108,10 +108,14 @@ type observer struct {
 // engineConfig is all but the driver. seen need not be filled in until the traffic starts.
 func (t *trial) engineConfig(ctx context.Context, seen *observer) engine.Config {
 	return engine.Config{
-		Settings:        t.Settings,
-		Annotate:        func(sample *results.Sample) { seen.meter.Annotate(sample) },
-		Progress:        func(p engine.Progress) { t.report(string(p.Phase), &p.Sample, nil) },
-		Snapshot:        t.saveSoFar,
+		Settings: t.Settings,
+		Annotate: func(sample *results.Sample) { seen.meter.Annotate(sample) },
+		Progress: func(p engine.Progress) { t.report(string(p.Phase), &p.Sample, nil) },
+		Snapshot: func(run results.Run) {
+			seen.meter.RecordSimulated(&run)
+			t.recordServer(&run, seen.info)
+			t.saveSoFar(run)
+		},
 		DeviceReadBytes: func() *int64 { return seen.meter.DeviceReadBytes() },
 		WindowStart: func() {
 			seen.meter.Start()

@@ -148,11 +148,15 @@ func (p *Pair) settle(ctx context.Context) bool {
 	return false
 }
 
+// Link describes the link, and what it has carried so far.
+func (p *Pair) Link() results.SimulatedLink {
+	s := p.settings
+	return results.SimulatedLink{DelayMicros: float64(s.LinkDelay.Microseconds()), BytesPerSec: int64(s.LinkBandwidth), CarriedBytes: p.link.Carried()}
+}
+
 func (p *Pair) record(run *results.Run) {
 	s := p.settings
-	r := &results.Replication{Lag: p.samples, Link: results.SimulatedLink{
-		DelayMicros: float64(s.LinkDelay.Microseconds()), BytesPerSec: int64(s.LinkBandwidth), CarriedBytes: p.link.Carried(),
-	}}
+	r := &results.Replication{Lag: p.samples, Link: p.Link()}
 	run.Replication = r
 	if length := p.window[1] - p.window[0]; length > 0 {
 		r.Link.CarriedBytesPerSec = new(float64(p.carried[1]-p.carried[0]) / length.Seconds())

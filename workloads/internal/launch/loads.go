@@ -91,6 +91,13 @@ func between(before, after []host.Counters) (all []results.HostLoad) {
 	return all
 }
 
+// RecordSimulated lists the simulated disks that have been seen so far.
+func (m *Meter) RecordSimulated(run *results.Run) {
+	m.loads.mu.Lock()
+	defer m.loads.mu.Unlock()
+	run.Simulated = slices.Clone(m.loads.simulated)
+}
+
 // RecordLoad fills in how busy the machines were in the window, and what was simulated.
 func (m *Meter) RecordLoad(run *results.Run) {
 	m.loads.mu.Lock()
