@@ -58,6 +58,7 @@ func (m *monitor) fillAndDrain() {
 		return
 	}
 	fill.EvictedBytes = m.evict()
+	m.watch(m.window.now()) // Nothing was owed meanwhile, so a long eviction is no silence of the target's.
 	m.sample(Fill, m.window.now())
 
 	m.beginStage(results.PhaseDrain)

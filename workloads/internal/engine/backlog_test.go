@@ -131,3 +131,15 @@ func TestABacklogRunCanBeInterruptedAnywhere(t *testing.T) {
 		})
 	}
 }
+
+func TestALongEvictionIsNoStall(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.withBacklog()
+		r.target.Latency = 50 * time.Millisecond
+		r.Evict = func() (int64, error) {
+			time.Sleep(time.Minute)
+			return 1, nil
+		}
+		r.wantClean(r.mustRun())
+	})
+}
