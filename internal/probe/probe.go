@@ -54,6 +54,9 @@ func Run(ctx context.Context, dirs []string, options Options) (*Report, error) {
 // survey groups the directories by device, and checks that each can be probed.
 func survey(dirs []string, fileBytes int64) (disks []Disk, err error) {
 	for _, dir := range dirs {
+		if dir == "" { // It would be measured in the temporary directory, and named after the root's device.
+			return nil, errors.New("a directory's name is empty")
+		}
 		volume, err := host.VolumeOf(dir)
 		if err != nil {
 			return nil, err

@@ -51,6 +51,9 @@ func TestBadDirectoriesAreRefusedFirst(t *testing.T) {
 	root, huge := t.TempDir(), quick
 	_ = os.WriteFile(filepath.Join(root, "file"), nil, 0o644)
 	huge.FileBytes, huge.Progress = 1<<60, func(string) { t.Error("measuring began") }
+	if _, err := Run(t.Context(), []string{""}, huge); !errors.Is(err, ErrDirectory) || !strings.Contains(err.Error(), "empty") {
+		t.Errorf("no name: got %v", err)
+	}
 	for dir, want := range map[string]string{"absent": "no such file", "file": "not a directory", ".": "free"} {
 		if _, err := Run(t.Context(), []string{filepath.Join(root, dir)}, huge); !errors.Is(err, ErrDirectory) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", dir, err)
