@@ -92,5 +92,9 @@ func outcome(run *results.Run) string {
 	case run.Interrupted || run.Publish == nil:
 		return "interrupted"
 	}
-	return humanize.Comma(int64(run.Publish.MessagesPerSec+0.5)) + " msg/s"
+	text := humanize.Comma(int64(run.Publish.MessagesPerSec+0.5)) + " msg/s"
+	if len(run.Simulated) > 0 || run.Replication != nil {
+		text += " (simulated)"
+	}
+	return text
 }
