@@ -17,7 +17,10 @@ import (
 	wire "github.com/streamrig/streamrig/protocol/pulsar"
 )
 
-const defaultPolicies = "/admin/v2/namespaces/public/default"
+const (
+	defaultPolicies = "/admin/v2/namespaces/public/default"
+	topicSchemas    = "/admin/v2/schemas/public/default/t"
+)
 
 // region is a cluster that the others reach over link.
 type region struct {
@@ -269,6 +272,55 @@ func TestSchemasAreMappedAndARefusedOneStopsItsTopic(t *testing.T) {
 			east.t.Errorf("the schema of a message without a version: %s", reply)
 		}
 	})
+}
+
+func TestASchemaThatReusesANumberIsReplicated(t *testing.T) {
+	t.Parallel()
+	config := core.StandaloneConfig{Layout: core.SegmentLayout}
+	east, west := newRegion(t, "east", config), newRegion(t, "west", config)
+	east.replicateTo(west)
+	for i, field := range []string{"old", "new"} {
+		east.request(http.MethodDelete, topicSchemas+"/schema?force=true", "")
+		schema := pulsar.NewJSONSchema(`{"type":"record","name":"R","fields":[{"name":"`+field+`","type":"string","default":""}]}`, nil)
+		east.send(pulsar.ProducerOptions{Topic: "t", Schema: schema}, pulsar.ProducerMessage{Payload: fmt.Append(nil, i)})
+		east.awaitReplicated("west")
+	}
+	version := west.expectOnly(0, 1)[1].SchemaVersion()[7]
+	if _, reply := west.request(http.MethodGet, fmt.Sprint(topicSchemas, "/schema/", version), ""); !strings.Contains(reply, "new") {
+		t.Errorf("the second message has the schema %s", reply)
+	}
+}
+
+func TestTheCheckHoldsSchemasAgainstThoseThatGoBeforeThem(t *testing.T) {
+	t.Parallel()
+	config := core.StandaloneConfig{Layout: core.SegmentLayout}
+	east, west := newRegion(t, "east", config), newRegion(t, "west", config)
+	east.replicateTo(west)
+	east.change(http.MethodPut, namespace+"/t", "")
+	east.change(http.MethodPut, defaultPolicies+"/schemaCompatibilityStrategy", `"BACKWARD"`)
+	upload := func(r *region, fields string) {
+		body := fmt.Sprintf(`{"type":"AVRO","schema":%q}`, `{"type":"record","name":"R","fields":[`+fields+`]}`)
+		if status, reply := r.request(http.MethodPost, topicSchemas+"/schema", body); status >= http.StatusMultipleChoices {
+			t.Fatal(reply)
+		}
+	}
+	expectRefusal := func(strategy string, refused bool) {
+		t.Helper()
+		west.change(http.MethodPut, defaultPolicies+"/schemaCompatibilityStrategy", `"`+strategy+`"`)
+		_, reply := east.request(http.MethodGet, defaultPolicies+"/replicationCheck", "")
+		if strings.Contains(reply, "is incompatible there") != refused || strings.Contains(reply, "3 schema versions are acceptable") == refused {
+			t.Errorf("under %s: %s", strategy, reply)
+		}
+	}
+	// Each reads the one before it, but the last cannot read the first.
+	for _, fields := range []string{``, `{"name":"n","type":"int","default":0}`, `{"name":"n","type":"int"}`} {
+		upload(east, fields)
+	}
+	expectRefusal("ALWAYS_INCOMPATIBLE", true)
+	expectRefusal("BACKWARD_TRANSITIVE", true)
+	upload(west, ``)
+	expectRefusal("BACKWARD_TRANSITIVE", true)
+	expectRefusal("BACKWARD", false)
 }
 
 func TestPartitionsFollowOverSharedConnections(t *testing.T) {

@@ -339,10 +339,17 @@ func (k *checker) checkPermission(existing []broker.Name) {
 // checkSchemas returns how many versions the topic has.
 func (k *checker) checkSchemas(topic broker.Name) int {
 	versions, err := k.config.Broker.Schemas(topic).All(k.ctx)
+	path := adminPrefix + "schemas/" + strings.TrimPrefix(topicPath(topic), "persistent/")
+	var added []schema.Version
 	for i := 0; i < len(versions) && err == nil; i++ {
+		if k.isRegistered(path, versions[i]) {
+			continue
+		}
 		var reason string
-		if reason, err = k.refusalOf(topic, versions[i]); reason != "" {
+		if reason, err = k.refusalAfter(added, path, versions[i]); reason != "" {
 			k.say("schema", Error, "version %d of the schema of %s is incompatible there: %s", versions[i].Number, topic, reason)
+		} else {
+			added = append(added, versions[i])
 		}
 	}
 	if err != nil {
@@ -351,18 +358,36 @@ func (k *checker) checkSchemas(topic broker.Name) int {
 	return len(versions)
 }
 
-// refusalOf says why the other cluster would not take a schema from a producer, if it would not.
-func (k *checker) refusalOf(topic broker.Name, v schema.Version) (reason string, _ error) {
-	path := adminPrefix + "schemas/" + strings.TrimPrefix(topicPath(topic), "persistent/")
+func schemaBody(v schema.Version) []byte {
 	body, _ := json.Marshal(struct { // Strings always encode.
 		Type       string            `json:"type"`
 		Schema     string            `json:"schema"`
 		Properties map[string]string `json:"properties,omitempty"`
 	}{v.TypeName(), v.Text(), v.Properties})
+	return body
+}
+
+func (k *checker) isRegistered(path string, v schema.Version) bool {
 	found := struct{ Version int64 }{-1}
-	if k.peer.call(k.ctx, http.MethodPost, path+"/version", body, &found) == nil && found.Version >= 0 {
+	return k.peer.call(k.ctx, http.MethodPost, path+"/version", schemaBody(v), &found) == nil && found.Version >= 0
+}
+
+// refusalAfter is refusalOf once replication has added other versions, of which that cluster knows nothing yet.
+func (k *checker) refusalAfter(added []schema.Version, path string, v schema.Version) (reason string, _ error) {
+	if k.theirs == nil || len(added) == 0 {
+		return k.refusalOf(path, v)
+	}
+	if err := k.theirs.Follows(v.Definition, added); err != nil {
+		return fmt.Sprintf("under the strategy %s, %.1000s", k.theirs.Effective(), err.Error()), nil
+	}
+	if !k.theirs.Transitive() {
 		return "", nil
 	}
+	return k.refusalOf(path, v)
+}
+
+// refusalOf says why the other cluster would not take a new schema from a producer, if it would not.
+func (k *checker) refusalOf(path string, v schema.Version) (reason string, _ error) {
 	if k.theirs != nil && !k.theirs.AutoUpdates() {
 		return "it is not registered, and the namespace does not let producers add schemas", nil
 	}
@@ -370,7 +395,7 @@ func (k *checker) refusalOf(topic broker.Name, v schema.Version) (reason string,
 		Compatibility, IsCompatibility bool
 		Reason                         string
 	}
-	err := k.peer.call(k.ctx, http.MethodPost, path+"/compatibility", body, &verdict)
+	err := k.peer.call(k.ctx, http.MethodPost, path+"/compatibility", schemaBody(v), &verdict)
 	switch {
 	case statusOf(err) == http.StatusNotFound:
 		return "", nil

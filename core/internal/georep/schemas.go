@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// Entries without a version have the latest schema looked up for each new
-	// producer, and again after recheckAfter. A metadata outage holds them up for lookTimeout.
+	// The topic's schemas are looked up for each new producer, and again after
+	// recheckAfter. A metadata outage holds its entries up for lookTimeout.
 	recheckAfter = 30 * time.Second
 	lookTimeout  = 2 * time.Second
 	maxProducers = 4096
@@ -25,31 +25,75 @@ type schemaMap struct {
 	link    *link
 	conn    *conn
 	subject schema.Subject
-	// theirs gives the other cluster's version for each of ours.
-	theirs map[schema.Number][]byte
-	// producers have had the latest schema looked up since checkedMillis, a publish time. It is nil if that failed.
+	theirs  map[schema.Number]mapping
+	// latest is our newest version at the last lookup, or schema.Latest for none.
+	latest schema.Number
+	// producers have had the schemas looked up since checkedMillis, a publish time. It is nil if that failed.
 	producers     map[string]bool
 	checkedMillis int64
 }
 
+// mapping gives the other cluster's version for one of ours.
+type mapping struct {
+	version []byte
+	// createdMillis tells ours from one that gets its number after a forced deletion.
+	createdMillis int64
+}
+
 func newSchemaMap(l *link, c *conn) schemaMap {
-	return schemaMap{link: l, conn: c, subject: l.config.Broker.Schemas(l.Log), theirs: map[schema.Number][]byte{}, producers: map[string]bool{}}
+	return schemaMap{
+		link: l, conn: c, subject: l.config.Broker.Schemas(l.Log),
+		theirs: map[schema.Number]mapping{}, latest: schema.Latest, producers: map[string]bool{},
+	}
 }
 
 // versionFor gives the version that an entry is to carry there.
 func (m *schemaMap) versionFor(ctx context.Context, e *stamp.Entry) ([]byte, error) {
-	number, err := schema.ParseNumber(e.SchemaVersion)
-	if err != nil || number == schema.Latest {
-		return nil, m.sendLatest(ctx, e)
+	m.review(ctx, e)
+	if number, err := schema.ParseNumber(e.SchemaVersion); err == nil && number != schema.Latest {
+		return m.translate(ctx, number)
 	}
-	if version, known := m.theirs[number]; known {
-		return version, nil
+	if m.latest == schema.Latest {
+		return nil, nil
+	}
+	// Apache's Go client names no version unless it batches, and consumers then read by the latest schema.
+	_, err := m.translate(ctx, m.latest)
+	return nil, err
+}
+
+// review learns the latest version, and forgets those whose numbers have gone to other schemas.
+func (m *schemaMap) review(ctx context.Context, e *stamp.Entry) {
+	if e.PublishTimeMillis > m.checkedMillis+recheckAfter.Milliseconds() || len(m.producers) >= maxProducers {
+		m.producers, m.checkedMillis = map[string]bool{}, e.PublishTimeMillis
+	}
+	if m.producers == nil || m.producers[string(e.Producer)] {
+		return
+	}
+	m.producers[string(e.Producer)] = true
+	brief, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	versions, err := m.subject.All(brief)
+	if err != nil {
+		m.producers = nil
+		return
+	}
+	m.latest = schema.Latest
+	for _, v := range versions {
+		if m.latest = v.Number; m.theirs[v.Number].createdMillis != v.CreatedMillis {
+			delete(m.theirs, v.Number)
+		}
+	}
+}
+
+func (m *schemaMap) translate(ctx context.Context, number schema.Number) ([]byte, error) {
+	if mapped, known := m.theirs[number]; known {
+		return mapped.version, nil
 	}
 	found, err := m.subject.Get(ctx, number)
 	switch {
 	case errors.Is(err, schema.ErrNotFound):
 		slog.Warn("entries whose schema has been deleted are replicated without one", "topic", m.link.Log, "cluster", m.link.Cluster, "version", number)
-		m.theirs[number] = nil
+		m.theirs[number] = mapping{}
 	case err != nil:
 		return nil, entryError{fmt.Errorf("read the schema of an entry: %w", err)}
 	default:
@@ -57,29 +101,7 @@ func (m *schemaMap) versionFor(ctx context.Context, e *stamp.Entry) ([]byte, err
 			return nil, err
 		}
 	}
-	return m.theirs[number], nil
-}
-
-// sendLatest is for an entry that names no version. Apache's Go client sends such
-// entries whenever it does not batch, and consumers read them by the latest schema.
-func (m *schemaMap) sendLatest(ctx context.Context, e *stamp.Entry) error {
-	if e.PublishTimeMillis > m.checkedMillis+recheckAfter.Milliseconds() || len(m.producers) >= maxProducers {
-		m.producers, m.checkedMillis = map[string]bool{}, e.PublishTimeMillis
-	}
-	if m.producers == nil || m.producers[string(e.Producer)] {
-		return nil
-	}
-	m.producers[string(e.Producer)] = true
-	brief, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
-	latest, err := m.subject.Get(brief, schema.Latest)
-	if _, known := m.theirs[latest.Number]; err == nil && !known {
-		return m.register(ctx, latest)
-	}
-	if err != nil && !errors.Is(err, schema.ErrNotFound) {
-		m.producers = nil
-	}
-	return nil
+	return m.theirs[number].version, nil
 }
 
 func (m *schemaMap) register(ctx context.Context, v schema.Version) error {
@@ -93,6 +115,6 @@ func (m *schemaMap) register(ctx context.Context, v schema.Version) error {
 	} else if err != nil {
 		return err
 	}
-	m.theirs[v.Number] = answer.Version
+	m.theirs[v.Number] = mapping{answer.Version, v.CreatedMillis}
 	return nil
 }

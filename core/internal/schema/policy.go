@@ -85,6 +85,18 @@ func (p Policy) Effective() Strategy {
 // AutoUpdates reports whether clients may add versions.
 func (p Policy) AutoUpdates() bool { return p.AutoUpdate == nil || *p.AutoUpdate }
 
+// Transitive reports whether a new version is held against every earlier one, and not just the latest.
+func (p Policy) Transitive() bool { return strategies[p.Effective()].transitive }
+
+// Follows says why a definition could not be added after some versions, of which there is at least one.
+func (p Policy) Follows(d Definition, versions []Version) error {
+	candidate, err := parse(d)
+	if err != nil {
+		return err
+	}
+	return strategies[p.Effective()].check(candidate, versions)
+}
+
 // forConsumers is what Pulsar asks of a consumer's schema: mostly, that it reads the latest.
 func (s Strategy) forConsumers() demands {
 	if s == Forward || s == ForwardTransitive || s == Full {
