@@ -49,6 +49,7 @@ type Outbox struct {
 	consumer Consumer
 	epoch    int64
 	link     Link
+	openedAt time.Time
 }
 
 // remotes is the stored list of outboxes, as JSON; the log adds a checksum.
@@ -129,7 +130,7 @@ func (t *Topic) outboxFor(cluster string, epoch int64) (_ *Outbox, saved bool) {
 	}
 	if f.outbox == nil {
 		t.evictConsumers(f)
-		o := &Outbox{epoch: epoch}
+		o := &Outbox{epoch: epoch, openedAt: time.Now()}
 		o.consumer = Consumer{topic: t, feed: f, sink: (*outboxSink)(o)}
 		o.consumer.member.Sink = o.consumer.sink
 		_ = f.state.Join(&o.consumer.member, subscription.Exclusive) // It has no other consumer.
@@ -198,8 +199,12 @@ func (o *Outbox) lag(now time.Time) Lag {
 	if o.link != nil {
 		lag.LinkStatus = o.link.Status(lag.Entries > 0)
 	}
-	if lag.Entries > 0 && lag.OldestMillis > 0 {
+	switch {
+	case lag.Entries == 0:
+	case lag.OldestMillis > 0:
 		lag.Delay = time.Duration(max(now.UnixMilli()-lag.OldestMillis, 0)) * time.Millisecond
+	default: // The backlog that the topic was loaded with has not been read, and perhaps cannot be.
+		lag.Delay = max(now.Sub(o.openedAt), 0).Truncate(time.Second)
 	}
 	return lag
 }

@@ -145,6 +145,16 @@ func TestAnOutboxIsDurableAndHoldsRetentionBack(t *testing.T) {
 	})
 }
 
+func TestABacklogThatHasNotBeenReadStillAges(t *testing.T) {
+	r := newSegmentRig(t, Config{})
+	r.outbox()
+	r.produce(0, 3)
+	r.failOver()
+	if lag := r.outbox().Lag(time.Now().Add(10 * time.Minute)); lag.Entries != 3 || lag.Delay < 9*time.Minute {
+		t.Errorf("got %+v", lag)
+	}
+}
+
 func TestReplicatorsPassExclusiveAccessAndOurOwnBacklog(t *testing.T) {
 	r := newSegmentRig(t, Config{})
 	r.outbox()

@@ -141,6 +141,8 @@ type standing struct {
 	Entries int64   `json:"replicationBacklog"`
 	Millis  float64 `json:"replicationDelayInMillis"`
 	Problem string  `json:"lastError"`
+	// Connected is a single topic's.
+	Connected bool `json:"connected"`
 }
 
 // lag sums the entries of all topics, and takes the age of the oldest.
@@ -159,13 +161,16 @@ func (p *Pair) lag(ctx context.Context) (sum standing, _ error) {
 			err = json.Unmarshal(reply, &stats)
 		}
 		one := stats.Replication[spec.Standby]
-		if err == nil && one == nil {
-			err = fmt.Errorf("%s is not replicated to the standby", topic.Name)
-		}
-		if err != nil {
+		switch {
+		case err != nil:
 			return sum, err
+		case one == nil:
+			return sum, fmt.Errorf("%s is not replicated to the standby", topic.Name)
+		case one.Entries > 0 && one.Millis == 0 && !one.Connected:
+			// A primary that has just started would otherwise seem to have caught up.
+			return sum, fmt.Errorf("the age of the backlog of %s is not known yet", topic.Name)
 		}
-		sum = standing{sum.Entries + one.Entries, max(sum.Millis, one.Millis), cmp.Or(sum.Problem, one.Problem)}
+		sum = standing{Entries: sum.Entries + one.Entries, Millis: max(sum.Millis, one.Millis), Problem: cmp.Or(sum.Problem, one.Problem)}
 	}
 	return sum, nil
 }

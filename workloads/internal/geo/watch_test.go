@@ -1,10 +1,17 @@
 package geo
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
+	"github.com/streamrig/streamrig/internal/access"
 	"github.com/streamrig/streamrig/results"
+	"github.com/streamrig/streamrig/workloads/internal/driver"
+	"github.com/streamrig/streamrig/workloads/internal/driver/pulsaradmin"
+	"github.com/streamrig/streamrig/workloads/internal/spec"
 )
 
 func TestCatchUpCountsFromEachFaultsEnd(t *testing.T) {
@@ -18,5 +25,25 @@ func TestCatchUpCountsFromEachFaultsEnd(t *testing.T) {
 	}
 	if longest := timeCatchUps(faults, samples, 200*time.Millisecond); longest != nil {
 		t.Errorf("got %v, though the standby never caught up after the last", *longest)
+	}
+}
+
+func TestABacklogOfUnknownAgeGivesNoSample(t *testing.T) {
+	for stats, samples := range map[string]int{
+		`{"replicationBacklog":900}`:                               0,
+		`{"replicationBacklog":900,"replicationDelayInMillis":20}`: 1,
+		`{"replicationBacklog":1,"connected":true}`:                1,
+		`{}`: 1,
+	} {
+		primary := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = fmt.Fprintf(w, `{"replication":{"standby":%s}}`, stats)
+		}))
+		p := &Pair{settings: new(spec.Settings), admin: pulsaradmin.NewREST(primary.URL, access.Access{}), topics: []driver.Topic{{Name: "t"}}}
+		p.now = func() time.Duration { return 0 }
+		if p.sample(t.Context()); len(p.samples) != samples {
+			t.Errorf("%s: got %v, %s", stats, p.samples, p.problem)
+		}
+		p.admin.Close()
+		primary.Close()
 	}
 }
