@@ -70,3 +70,17 @@ func TestAdminSchemas(t *testing.T) {
 		}
 	}
 }
+
+func FuzzSchemaFile(f *testing.F) {
+	f.Add([]byte(`{"type": "avro", "schema": {"type": "int"}, "properties": {"a": "b"}}`))
+	f.Add([]byte("\xff\xfe{\x00}\x00"))
+	path := filepath.Join(f.TempDir(), "schema")
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if err := os.WriteFile(path, text, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if payload, err := readSchemaFile(path); err == nil && (payload.Type == "" || payload.Properties == nil) {
+			t.Errorf("got %+v", payload)
+		}
+	})
+}

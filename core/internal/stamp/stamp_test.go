@@ -85,6 +85,10 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		e, err := Parse(payload)
 		if err != nil {
+			// A link passes over what it cannot parse, so no broker may have accepted it.
+			if _, refusal := new(pulsar.Metadata).Parse(payload); refusal == nil {
+				t.Fatalf("a broker would store it, and yet: %v", err)
+			}
 			return
 		}
 		e.GoesTo("x")
