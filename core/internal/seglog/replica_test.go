@@ -169,24 +169,24 @@ func TestTrimDropsAnOldActiveSegment(t *testing.T) {
 	f.check()
 }
 
-func TestIdentityAndCleanStop(t *testing.T) {
+func TestIdentityOutlastsStopsAndCrashes(t *testing.T) {
 	f := newFixture(t, 64<<10)
 	id := f.store.ID()
-	expect := func(clean bool) {
+	expect := func() {
 		t.Helper()
-		if s := f.store; s.ID() != id || s.StoppedCleanly() != clean || !slices.Equal(s.Names(), []string{"log"}) {
-			t.Fatalf("store %q has %q and a clean stop of %t; want %q and %t", s.ID(), s.Names(), s.StoppedCleanly(), id, clean)
+		if s := f.store; s.ID() != id || !slices.Equal(s.Names(), []string{"log"}) {
+			t.Fatalf("store %q has %q; want %q", s.ID(), s.Names(), id)
 		}
 	}
-	expect(true)
+	expect()
 	for range 10 {
 		must(t, f.stop())
 		f.crash()
 		must(t, f.start())
-		expect(true)
+		expect()
 		f.crash()
 		must(t, f.start())
-		expect(false)
+		expect()
 	}
 	if other := newFixture(t, 64<<10).store.ID(); id == "" || other == id {
 		t.Fatalf("two stores are %q and %q", id, other)

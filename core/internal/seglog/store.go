@@ -94,8 +94,7 @@ type Store struct {
 	writers                writers
 	staging, reads, chores *semaphore.Weighted
 
-	id             string
-	stoppedCleanly bool
+	id string
 	// lastFull is when a disk was last found full.
 	lastFull atomic.Pointer[time.Time]
 
@@ -253,10 +252,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.writers.stop()
-	if err := s.catalog.close(); err != nil {
-		return err
-	}
-	return s.noteCleanStop()
+	return s.catalog.close()
 }
 
 func (s *Store) claim(name string) error {
