@@ -44,8 +44,8 @@ type Worker struct {
 	ClockErrorMicros float64 `json:"clockErrorMicros"`
 }
 
-// ClockText states how far end-to-end latency can be trusted. It is empty for a run without workers.
-func (r *Run) ClockText() string {
+// clockText states how far end-to-end latency can be trusted. It is empty for a run without workers.
+func (r *Run) clockText() string {
 	switch {
 	case r.ClockErrorMicros == nil:
 		return ""

@@ -70,7 +70,7 @@ func (r *report) write() {
 	r.facts("Durability", durabilityText)
 	r.facts("I/O", backendText)
 	r.facts("Rig", rigText)
-	r.facts("Clock error", (*Run).ClockText)
+	r.facts("Clock error", (*Run).clockText)
 	for _, note := range notes {
 		r.paragraph(note)
 	}
