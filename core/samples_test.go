@@ -175,6 +175,9 @@ func (s *sampleRig) startCluster(service core.Service) {
 			s.keep(core.StartBookie(s.ctx, core.BookieConfig{Membership: named(name), Storage: s.storage(name)}))
 		}
 	} else {
+		// With authentication the metadata holds the brokers' shared key too.
+		_, key := newSigningKey(s.rig)
+		config.Auth = core.Auth{TokenSecretKeys: []string{key}, Superusers: []string{"anyone"}, AnonymousRole: "anyone"}
 		config.Storage = s.storage("broker")
 	}
 	broker, err := core.StartBroker(s.ctx, config)

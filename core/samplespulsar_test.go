@@ -29,7 +29,8 @@ func (s *sampleRig) writeNamespaces() {
 		{http.MethodPut, "namespaces/acme/web", ""},
 		{http.MethodPost, "namespaces/acme/web/replication", `["east","west"]`},
 		{http.MethodPost, "namespaces/acme/web/retention", `{"retentionTimeInMinutes":50000000,"retentionSizeInMB":4096}`},
-		{http.MethodPost, "namespaces/acme/web/messageTTL", "2000000000"},
+		{http.MethodPut, "namespaces/acme/empty", ""},
+		{http.MethodPost, "namespaces/acme/empty/messageTTL", "3600"},
 		{http.MethodPost, "namespaces/acme/web/backlogQuota", `{"limitSize":1000000,"policy":"producer_exception"}`},
 		{http.MethodPost, "namespaces/acme/web/persistence", `{"bookkeeperEnsemble":1,"bookkeeperWriteQuorum":1,"bookkeeperAckQuorum":1}`},
 		{http.MethodPost, "namespaces/acme/web/deduplication", "true"},
@@ -51,10 +52,10 @@ func (s *sampleRig) checkNamespaces() {
 		"clusters":                                        `["east","west"]`,
 		"clusters/west":                                   `"brokerClientTrustCertsFilePath":"west-ca.pem"`,
 		"tenants/acme":                                    `"adminRoles":["ops"],"allowedClusters":["east","west"]`,
-		"namespaces/acme":                                 `["acme/web"]`,
+		"namespaces/acme":                                 `["acme/empty","acme/web"]`,
 		"namespaces/acme/web/replication":                 `["east","west"]`,
 		"namespaces/acme/web/retention":                   `"retentionTimeInMinutes":50000000,"retentionSizeInMB":4096`,
-		"namespaces/acme/web/messageTTL":                  "2000000000",
+		"namespaces/acme/empty/messageTTL":                "3600",
 		"namespaces/acme/web/backlogQuotaMap":             `"destination_storage":{"limitSize":1000000,"limitTime":0,"policy":"producer_exception"`,
 		"namespaces/acme/web/persistence":                 `"bookkeeperEnsemble":1,"bookkeeperWriteQuorum":1,"bookkeeperAckQuorum":1`,
 		"namespaces/acme/web/deduplication":               "true",
@@ -143,7 +144,9 @@ func (s *sampleRig) checkPulsar() {
 	if _, last := s.attach(deduplicated, "raw"); last != 41 {
 		s.t.Errorf("the last sequence id is %d", last)
 	}
-	s.wantAnswer(http.MethodGet, "/admin/v2/persistent/"+deduplicated+"/stats", "", http.StatusOK, `"replicationBacklog":1,`)
+	s.await("a replication backlog of one entry", func() bool {
+		return strings.Contains(s.answer(http.StatusOK, http.MethodGet, "/admin/v2/persistent/"+deduplicated+"/stats", ""), `"replicationBacklog":1,`)
+	})
 	s.replicateIn(2, 3)
 	consumer := s.subscribe(sampleConsumer(replicated))
 	if from := s.expect(consumer, 0, 1, 2, 3)[0].GetReplicatedFrom(); from != "apache" {
