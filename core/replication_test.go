@@ -84,10 +84,9 @@ func (r *region) awaitReplicated(cluster string) {
 	r.await("replication to "+cluster, func() bool { s := r.towards(cluster, "t/stats"); return s.Connected && s.Backlog == 0 })
 }
 
-func (r *region) awaitProblem(route, text string) (report topic.ReplicationReport) {
+func (r *region) awaitProblem(route, text string) {
 	r.t.Helper()
-	r.await(text, func() bool { report = r.towards("west", route); return strings.Contains(report.Problem, text) })
-	return report
+	r.await(text, func() bool { return strings.Contains(r.towards("west", route).Problem, text) })
 }
 
 func (r *region) routeMetric(name string) float64 {

@@ -17,9 +17,11 @@ func TestAValueIsLoadedOnceAndNotAgainUntilItHasClosed(t *testing.T) {
 			return nil
 		}})
 		var loads atomic.Int64
-		open := func() (int64, error) { return loads.Add(1), nil }
+		get := func() (int64, error) {
+			return table.Get(t.Context(), "k", func() (int64, error) { return loads.Add(1), nil })
+		}
 		expect := func(want int64) {
-			if got, err := table.Get(t.Context(), "k", open); got != want || err != nil {
+			if got, err := get(); got != want || err != nil {
 				t.Errorf("got %d, %v; want %d", got, err, want)
 			}
 		}
@@ -40,7 +42,7 @@ func TestAValueIsLoadedOnceAndNotAgainUntilItHasClosed(t *testing.T) {
 		if err := table.Close(t.Context(), func() {}); err != nil || len(table.All()) > 0 {
 			t.Errorf("closing left %v, %v", table.All(), err)
 		}
-		if _, err := table.Get(t.Context(), "k", open); !errors.Is(err, errClosed) {
+		if _, err := get(); !errors.Is(err, errClosed) {
 			t.Errorf("after Close: %v", err)
 		}
 	})
