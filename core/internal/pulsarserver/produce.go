@@ -147,7 +147,7 @@ func (p *producer) attach(ctx context.Context, cmd *pulsar.Producer, yield func(
 		yield()
 		p.conn.send(&pulsar.ProducerSuccess{RequestID: cmd.RequestID, Name: p.name, LastSequenceID: -1, NotReady: true})
 	}}
-	attached, err := t.AddProducerWith(ctx, p.name, access, p)
+	attached, err := t.AddProducer(ctx, p.name, access, p)
 	p.attached.Store(attached)
 	return err
 }

@@ -23,7 +23,7 @@ func (r *rig) contend(name string, access Access, want error) *contender {
 	r.Helper()
 	c := new(contender)
 	var err error
-	if c.Producer, err = r.topic.AddProducerWith(r.ctx, name, access, c); !errors.Is(err, want) {
+	if c.Producer, err = r.topic.AddProducer(r.ctx, name, access, c); !errors.Is(err, want) {
 		r.Fatalf("producer %s: got %v, want %v", name, err, want)
 	}
 	return c
@@ -34,7 +34,7 @@ func (r *rig) queue(ctx context.Context, name string) (*contender, <-chan error)
 	c, queued, outcome := new(contender), make(chan struct{}), make(chan error, 1)
 	go func() {
 		var err error
-		c.Producer, err = r.topic.AddProducerWith(ctx, name, Access{Mode: pulsar.AccessWaitForExclusive, Queued: func() { close(queued) }}, c)
+		c.Producer, err = r.topic.AddProducer(ctx, name, Access{Mode: pulsar.AccessWaitForExclusive, Queued: func() { close(queued) }}, c)
 		outcome <- err
 	}()
 	select {

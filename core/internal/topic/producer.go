@@ -59,12 +59,7 @@ type Producer struct {
 // AddProducer admits a producer whose name is not in use. With deduplication it
 // waits for the sends of the name's last holder, so that a repeat of one of
 // them is judged by what is durable.
-func (t *Topic) AddProducer(ctx context.Context, name string, sink ProducerSink) (*Producer, error) {
-	return t.AddProducerWith(ctx, name, Access{}, sink)
-}
-
-// AddProducerWith is AddProducer for any access mode.
-func (t *Topic) AddProducerWith(ctx context.Context, name string, access Access, sink ProducerSink) (*Producer, error) {
+func (t *Topic) AddProducer(ctx context.Context, name string, access Access, sink ProducerSink) (*Producer, error) {
 	p := &Producer{topic: t, name: name, sink: sink, access: access, since: time.Now(), in: newMeter()}
 	defer p.leaveQueue()
 	if !t.config.Volatile {

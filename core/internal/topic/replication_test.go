@@ -16,7 +16,7 @@ func (r *rig) replicator() *sender {
 	r.Helper()
 	s := &sender{rig: r, outcomes: make(chan error, 100)}
 	var err error
-	s.Producer, err = r.topic.AddProducer(r.ctx, stamp.ProducerName("east", "west"), s)
+	s.Producer, err = r.topic.AddProducer(r.ctx, stamp.ProducerName("east", "west"), Access{}, s)
 	r.check(err)
 	return s
 }
@@ -159,7 +159,7 @@ func TestReplicatorsPassExclusiveAccessAndOurOwnBacklog(t *testing.T) {
 	r := newSegmentRig(t, Config{})
 	r.outbox()
 	r.replicator()
-	exclusive, err := r.topic.AddProducerWith(r.ctx, "only", Access{Mode: pulsar.AccessExclusive}, new(sender))
+	exclusive, err := r.topic.AddProducer(r.ctx, "only", Access{Mode: pulsar.AccessExclusive}, new(sender))
 	r.check(err)
 	r.expectStoredUpTo(0, 1)
 	exclusive.Close()

@@ -168,7 +168,7 @@ func (*sender) Evicted()                                   {}
 
 func (r *rig) tryProducer(ctx context.Context) (s *sender, err error) {
 	s = &sender{rig: r, outcomes: make(chan error, 100)}
-	s.Producer, err = r.topic.AddProducer(ctx, "p", s)
+	s.Producer, err = r.topic.AddProducer(ctx, "p", Access{}, s)
 	return s, err
 }
 
