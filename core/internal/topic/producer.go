@@ -3,7 +3,6 @@ package topic
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -182,7 +181,7 @@ func (p *Producer) accept(payload []byte) error {
 func (p *Producer) Skip(cause error) {
 	if p.halted == nil && p.dedups {
 		// Without its cause it is an error on which clients attach again. On a bad checksum Java's only resends.
-		p.halted = errors.New("an earlier send was refused: " + cause.Error())
+		p.halted = fmt.Errorf("an earlier send was refused: %s", cause.Error())
 	}
 }
 

@@ -106,7 +106,9 @@ func sendThroughBreaks(t *testing.T, newDriver constructor, dedup bool) verify.T
 		must(t, producer.Send(ctx, &driver.Message{Body: c.Producer(0, 0).Stamp(&head, 0, 0, 0), Head: head[:]}, 0))
 		producer.Flush(0)
 		for sent%20 == 0 && min(c.acked.Load(), c.fresh.Load()) < sent {
-			must(t, ctx.Err())
+			if ctx.Err() != nil {
+				t.Fatalf("of %d messages, %d were acknowledged and %d received", sent, c.acked.Load(), c.fresh.Load())
+			}
 			time.Sleep(time.Millisecond)
 		}
 	}
