@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/streamrig/streamrig/core/internal/meta"
@@ -28,6 +29,7 @@ func TestSweepLeavesExactlyWhatIsInUse(t *testing.T) {
 				_ = log.SaveCursor(r.Context(), "c", []byte("state"))
 				_ = log.Trim(r.Context(), r.model.End()-1)
 			}
+			synctest.Wait() // The next ledger is made in the background.
 			finished = r.meta.writes.Load() < dieAt
 			saved := string(log.Cursors()["c"])
 			r.meta.script, r.config.OnDelete = nil, hook

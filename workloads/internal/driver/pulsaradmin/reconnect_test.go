@@ -15,9 +15,10 @@ import (
 	"github.com/streamrig/streamrig/workloads/internal/verify"
 )
 
-// flakyProxy passes everything to the broker, but breaks each connection after
-// some answers, so that receipts and deliveries are lost in flight.
-func flakyProxy(t *testing.T, broker string, answerBytes int64) string {
+// flakyProxy passes everything to the broker, but breaks a connection after some answers,
+// so that receipts and deliveries are lost in flight. It does so a limited number of times.
+func flakyProxy(t *testing.T, broker string, answerBytes, breaks int64) string {
+	var broken atomic.Int64
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
@@ -33,7 +34,12 @@ func flakyProxy(t *testing.T, broker string, answerBytes int64) string {
 				_, _ = near.Close(), far.Close()
 			}
 			go relay(far, near)
-			go relay(near, io.LimitReader(far, answerBytes))
+			go func() {
+				if _, err := io.CopyN(near, far, answerBytes); err == nil && broken.Add(1) > breaks {
+					relay(near, far)
+				}
+				_, _ = near.Close(), far.Close()
+			}()
 		}
 	}()
 	return listener.Addr().String()
@@ -89,12 +95,13 @@ func sendThroughBreaks(t *testing.T, newDriver constructor, dedup bool) verify.T
 	})
 	must(t, err)
 	defer func() { must(t, server.Close()) }()
-	connect := func(answerBytes int64) driver.Driver {
-		d, err := newDriver(ctx, flakyProxy(t, server.PulsarAddr(), answerBytes), "", driver.Options{MessageBytes: 1000, BatchBytes: 1 << 10, Outage: time.Minute})
+	connect := func(answerBytes, breaks int64) driver.Driver {
+		d, err := newDriver(ctx, flakyProxy(t, server.PulsarAddr(), answerBytes, breaks), "", driver.Options{MessageBytes: 1000, BatchBytes: 1 << 10, Outage: time.Minute})
 		must(t, err)
 		return d
 	}
-	producing, consuming, topic := connect(3<<10), connect(300<<10), driver.Topic{Name: "t", Partitions: 1}
+	// A consumer whose acks were lost too gets everything again, and would never pass a second break.
+	producing, consuming, topic := connect(3<<10, messages), connect(300<<10, 1), driver.Topic{Name: "t", Partitions: 1}
 	c := &checked{T: t, Checker: verify.New(verify.Shape{Topics: 1, Partitions: 1, Producers: 1, Subscriptions: 1, Payloads: [][]byte{make([]byte, 1000)}})}
 	subscription, err := consuming.Subscribe(ctx, topic, "s", []driver.Handler{c})
 	must(t, err)
