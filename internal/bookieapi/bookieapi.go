@@ -35,6 +35,9 @@ type Add struct {
 	// Recovery lets the add pass a fence.
 	Recovery   bool
 	Head, Body buf.Ref
+	// Lent says that Body's bytes are valid only during the call. Only a bookie's
+	// server sets it, for the store behind it; clients do not honour it.
+	Lent bool
 }
 
 // AddWaiter learns the outcome of adds. Added must not block. It is called

@@ -77,6 +77,8 @@ func (s *shard) takeFresh() {
 	s.flushed, s.dirty = s.dirty, s.flushed
 	for _, l := range s.flushed {
 		l.fresh, l.flushing = l.flushing, l.fresh
+		l.flushingBytes, l.freshBytes = l.freshBytes, 0
+		l.slab.Reset()
 	}
 	s.flushedBytes, s.freshBytes = s.freshBytes, 0
 	s.pace.begin(time.Now(), s.flushedBytes, s.flushedBytes > s.limitBytes/3)

@@ -106,7 +106,12 @@ func addAll(b bookieapi.Bookie, adds ...bookieapi.Add) []outcome {
 	done, all := make(outcomes, len(adds)), make([]outcome, len(adds))
 	for _, add := range adds {
 		add.Head, add.Body = buf.Copy(add.Head.B), buf.Copy(add.Body.B)
-		b.Add(add, done)
+		// Only the bookie itself is lent entries, by its server.
+		_, local := b.(*Bookie)
+		add.Lent = local && add.Entry%3 != 0
+		if b.Add(add, done); add.Lent {
+			clear(add.Body.B)
+		}
 		add.Head.Release()
 		add.Body.Release()
 	}

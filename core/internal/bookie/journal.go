@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/streamrig/streamrig/core/internal/entrylog"
 	"github.com/streamrig/streamrig/internal/bookieapi"
 	"github.com/streamrig/streamrig/internal/buf"
 	"github.com/streamrig/streamrig/io/disk"
@@ -88,7 +87,7 @@ func (b *Bookie) replay(record []byte, journalIndex int, end journal.Mark) error
 	case s.ledgers[change.ledger] == nil:
 		return fmt.Errorf("it has entries of ledger %d, which %s does not know", change.ledger, s.dir)
 	}
-	s.cache(s.ledgers[change.ledger], entrylog.Entry{ID: int64(binary.BigEndian.Uint64(record[8:])), Body: buf.Copy(record)})
+	s.cache(s.ledgers[change.ledger], &bookieapi.Add{Entry: int64(binary.BigEndian.Uint64(record[8:])), Body: buf.Wrap(record), Lent: true})
 	// On a full disk the entries stay in the cache.
 	if s.cachedBytes >= s.limitBytes && b.Err() == nil && s.flush() != nil {
 		return b.finalErr()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streamrig/streamrig/core/internal/entrylog"
 	"github.com/streamrig/streamrig/internal/bookieapi"
+	"github.com/streamrig/streamrig/internal/buf"
 	"github.com/streamrig/streamrig/internal/fifo"
 )
 
@@ -67,6 +68,10 @@ type ledger struct {
 	fenced, fenceDurable bool
 	// The write cache, each part sorted by entry id.
 	fresh, flushing []entrylog.Entry
+	// What each part costs in memory.
+	freshBytes, flushingBytes int64
+	// slab holds the fresh entries that were lent.
+	slab buf.Slab
 	// kept is what the latest flushes wrote, oldest first, once the ledger has been read.
 	kept    [][]entrylog.Entry
 	wasRead bool
@@ -78,9 +83,13 @@ type waitingAdd struct {
 }
 
 func hold(add *bookieapi.Add, waiter bookieapi.AddWaiter) waitingAdd {
-	add.Head.Retain()
-	add.Body.Retain()
-	return waitingAdd{*add, waiter}
+	held := *add
+	if held.Head.Retain(); held.Lent {
+		held.Body, held.Lent = buf.Copy(add.Body.B), false
+	} else {
+		held.Body.Retain()
+	}
+	return waitingAdd{held, waiter}
 }
 
 func (w *waitingAdd) release() {
@@ -138,7 +147,7 @@ func (s *shard) admit(add *bookieapi.Add, waiter bookieapi.AddWaiter) {
 		s.bookie.refusals.push(add, waiter, err)
 		return
 	}
-	s.cache(l, entrylog.Entry{ID: add.Entry, Head: add.Head.Retain(), Body: add.Body.Retain()})
+	s.cache(l, add)
 	s.adds++
 	s.addedBytes += int64(add.Size())
 }
@@ -158,8 +167,8 @@ func (s *shard) writable(id int64, key bookieapi.Key) (*ledger, error) {
 	return l, nil
 }
 
-// cache takes ownership of an entry.
-func (s *shard) cache(l *ledger, e entrylog.Entry) {
+func (s *shard) cache(l *ledger, add *bookieapi.Add) {
+	e, costBytes := l.entryOf(add)
 	if len(l.fresh) == 0 {
 		s.dirty = append(s.dirty, l)
 	}
@@ -172,7 +181,7 @@ func (s *shard) cache(l *ledger, e entrylog.Entry) {
 		l.fresh = slices.Insert(l.fresh, i, e)
 	}
 	wasDue := s.flushIsDue()
-	costBytes := costOf(&e)
+	l.freshBytes += costBytes
 	s.freshBytes += costBytes
 	s.cachedBytes += costBytes
 	if !wasDue && s.flushIsDue() {
@@ -180,8 +189,16 @@ func (s *shard) cache(l *ledger, e entrylog.Entry) {
 	}
 }
 
-func costOf(e *entrylog.Entry) int64 {
-	return int64(e.Head.Footprint() + e.Body.Footprint() + entryOverheadBytes)
+// entryOf retains or copies an add's bytes.
+func (l *ledger) entryOf(add *bookieapi.Add) (e entrylog.Entry, costBytes int64) {
+	e = entrylog.Entry{ID: add.Entry, Head: add.Head.Retain()}
+	var bodyBytes int
+	if add.Lent {
+		e.Body, bodyBytes = l.slab.Copy(add.Body.B)
+	} else {
+		e.Body, bodyBytes = add.Body.Retain(), add.Body.Footprint()
+	}
+	return e, int64(e.Head.Footprint() + bodyBytes + entryOverheadBytes)
 }
 
 func searchEntries(entries []entrylog.Entry, id int64) (int, bool) {

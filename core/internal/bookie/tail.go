@@ -19,10 +19,7 @@ type keptRun struct {
 
 // keep takes over a ledger's flushed entries. The caller holds s.mu.
 func (s *shard) keep(l *ledger) {
-	run := keptRun{ledger: l}
-	for i := range l.flushing {
-		run.costBytes += costOf(&l.flushing[i])
-	}
+	run := keptRun{ledger: l, costBytes: l.flushingBytes}
 	l.kept = append(l.kept, slices.Clone(l.flushing))
 	clear(l.flushing)
 	s.kept.Push(run)

@@ -94,7 +94,7 @@ func (c *connection) serveFrame(ctx context.Context) error {
 	defer frame.Release()
 	request, body, err := wire.ParseRequest(frame.B)
 	if err == nil && request.Op == wire.OpAdd {
-		c.add(&request, frame.Slice(size-len(body), size), waiter)
+		c.add(&request, frame.Slice(size-len(body), size), false, waiter)
 		return nil
 	}
 	waiter.release()
@@ -119,9 +119,7 @@ func (c *connection) serveSmall(ctx context.Context, waiter *addWaiter) error {
 	if err := waiter.acquire(ctx); err != nil {
 		return err
 	}
-	entry := buf.Copy(body)
-	c.add(&request, entry, waiter)
-	entry.Release()
+	c.add(&request, buf.Wrap(body), true, waiter)
 	return nil
 }
 
@@ -134,10 +132,10 @@ func (c *connection) takeInTime(size int) (buf.Ref, error) {
 	return c.in.Take()
 }
 
-func (c *connection) add(request *wire.Request, entry buf.Ref, waiter *addWaiter) {
+func (c *connection) add(request *wire.Request, entry buf.Ref, lent bool, waiter *addWaiter) {
 	c.server.bookie.Add(bookieapi.Add{
 		Ledger: request.Ledger, Entry: request.Entry, Key: request.Key,
-		Recovery: request.Flags&wire.FlagRecovery != 0, Body: entry,
+		Recovery: request.Flags&wire.FlagRecovery != 0, Body: entry, Lent: lent,
 	}, waiter)
 }
 
