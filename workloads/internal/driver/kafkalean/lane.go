@@ -21,9 +21,13 @@ import (
 
 const (
 	// These three are the Java client's defaults.
-	maxInFlight          = 5
+	retriedInFlight      = 5
 	requestBytes         = 1 << 20
 	produceTimeoutMillis = 30_000
+
+	// A request has one batch of each partition, so this many can share its syncs.
+	// Only a producer that sends again needs fewer: a broker remembers its last five batches.
+	plainInFlight = 20
 
 	// With one request at the broker and one behind it, a third would only wait.
 	// Its batches are better left open to grow, as the Java client's do, since
@@ -42,8 +46,10 @@ type lane struct {
 	// identity is nil unless batches may be sent again, and with acks=all.
 	identity *kafkaadmin.Identity
 	batches  *batching.Producer
-	life     context.Context
-	running  *sync.WaitGroup
+	// maxInFlight is the most unanswered requests on a connection.
+	maxInFlight int
+	life        context.Context
+	running     *sync.WaitGroup
 
 	// filling guards the open batches and the next two fields, and is taken before mu.
 	filling    sync.Mutex
@@ -77,6 +83,9 @@ func newLane(life context.Context, d *lean, p *producer, topic driver.Topic, ack
 	l := &lane{
 		driver: d, topic: topic.Name, identity: p.identity, life: life, running: &p.running,
 		routes: make([]*pipe, topic.Partitions), waiting: make([]fifo.Queue[sealedBatch], topic.Partitions),
+	}
+	if l.maxInFlight = plainInFlight; d.retries() {
+		l.maxInFlight = retriedInFlight
 	}
 	l.batches = batching.New(batching.Config{
 		Partitions: topic.Partitions, Linger: d.options.Linger, BatchBytes: d.options.BatchBytes,
@@ -143,7 +152,7 @@ func (l *lane) sendShipped() {
 func (l *lane) sendWaiting() {
 	idle := false
 	for _, p := range l.pipes {
-		for p.ready.Len() > 0 && p.inFlight < maxInFlight {
+		for p.ready.Len() > 0 && p.inFlight < l.maxInFlight {
 			p.sendRequest()
 		}
 		idle = idle || p.inFlight < busyInFlight

@@ -53,7 +53,7 @@ func (l *lane) attach(ctx context.Context, leader string, partitions []int32, do
 			end()
 			return err
 		}
-		p = &pipe{lane: l, conn: c, writer: netio.NewWriter(c.Conn, maxInFlight*requestBytes, nil), sent: make(chan []sealedBatch, maxInFlight)}
+		p = &pipe{lane: l, conn: c, writer: netio.NewWriter(c.Conn, l.maxInFlight*requestBytes, nil), sent: make(chan []sealedBatch, l.maxInFlight)}
 		p.downSince, l.pipes = downSince, append(l.pipes, p)
 		l.running.Go(func() { p.run(life, end) })
 	}
