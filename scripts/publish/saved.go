@@ -66,9 +66,6 @@ func (s saved) series(query string) (values series) {
 // Median is that of a query's rounds.
 func (s saved) Median(query string) number { return s.series(query).median() }
 
-// Span is the range of a query's rounds.
-func (s saved) Span(query string) string { return s.series(query).span() }
-
 // Ratio is the median over the rounds of one query to another.
 func (s saved) Ratio(query, to string) number { return s.series(query).over(s.series(to)).median() }
 

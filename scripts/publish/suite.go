@@ -23,7 +23,7 @@ type peer struct {
 	journal string
 	// warmup is the load that its compiler sees first.
 	warmup string
-	// config is its PEER_CONFIG, if any.
+	// config is the text of its PEER_CONFIG file.
 	config string
 }
 
