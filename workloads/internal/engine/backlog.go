@@ -116,6 +116,8 @@ func (m *monitor) followUntil(phase Phase, done func(now time.Duration) bool) {
 			m.sample(phase, now)
 		}
 	}
+	// A cut makes consumers hurry, so it may be the very reason that the phase looks done.
+	m.noteCut(m.window.now())
 }
 
 // drainWatch says when a backlog of full deliveries is gone, and fails the run if it will not go.
