@@ -18,8 +18,9 @@ import (
 
 const (
 	// Calls are stamped with a tick count, which costs neither a timer nor a clock reading.
-	ticksPerTimeout = 8
-	ackBytes        = 28
+	ticksPerTimeout   = 8
+	ackBytes          = 28
+	maxGuessedEntries = 1024
 )
 
 // connection is one attempt to connect and, if that works, the socket's life.
@@ -268,6 +269,9 @@ func splitEntries(op wire.Op, body buf.Ref) (entries []buf.Ref, err error) {
 		entry := body
 		if entry.B, rest, err = wire.CutBatch(rest); err != nil {
 			return nil, err
+		}
+		if entries == nil { // A ledger's entries are mostly of one size.
+			entries = make([]buf.Ref, 0, min(1+len(rest)/(len(body.B)-len(rest)), maxGuessedEntries))
 		}
 		entries = append(entries, entry.Retain())
 	}

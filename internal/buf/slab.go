@@ -1,5 +1,7 @@
 package buf
 
+import "github.com/streamrig/streamrig/internal/prefetch"
+
 const maxSlabBytes = 32 << 10
 
 // Slab copies small buffers side by side into shared blocks, which spares each a
@@ -13,14 +15,22 @@ type Slab struct {
 // Copy returns a copy of p, and the memory that the Slab had to take for it.
 // Blocks double from the size of the first copy, so a Slab that gets few wastes little.
 func (s *Slab) Copy(p []byte) (part Ref, takenBytes int) {
-	if len(p) > len(s.rest.B) {
-		size := max(len(p), min(2*s.rest.Footprint(), maxSlabBytes))
+	part, takenBytes = s.Get(len(p))
+	copy(part.B, p)
+	return part, takenBytes
+}
+
+// Get is Copy for a caller that fills the n bytes itself.
+func (s *Slab) Get(n int) (part Ref, takenBytes int) {
+	if n > len(s.rest.B) {
+		size := max(n, min(2*s.rest.Footprint(), maxSlabBytes))
 		s.rest.Release()
 		s.rest = Get(size)
 		s.rest.B, takenBytes = s.rest.B[:cap(s.rest.B)], s.rest.Footprint()
 	}
-	part = Ref{B: s.rest.B[:len(p):len(p)], block: s.rest.block}
-	s.rest.B = s.rest.B[copy(part.B, p):]
+	part = Ref{B: s.rest.B[:n:n], block: s.rest.block}
+	s.rest.B = s.rest.B[n:]
+	prefetch.Start(s.rest.B[:min(n, len(s.rest.B))])
 	return part.Retain(), takenBytes
 }
 

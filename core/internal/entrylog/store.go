@@ -11,6 +11,7 @@ import (
 
 	"github.com/streamrig/streamrig/internal/buf"
 	"github.com/streamrig/streamrig/internal/datadir"
+	"github.com/streamrig/streamrig/internal/prefetch"
 	"github.com/streamrig/streamrig/io/disk"
 )
 
@@ -126,6 +127,9 @@ func (s *Store) Write(groups []Group) error {
 	s.appender.start(log.id, s.writer, log.bytes)
 	for _, group := range groups {
 		for i := range group.Entries {
+			if i+1 < len(group.Entries) {
+				prefetch.Start(group.Entries[i+1].Body.B)
+			}
 			offset := s.appender.offset
 			runs = addRecord(runs, s.appender.record(group.Ledger, &group.Entries[i]), offset)
 		}

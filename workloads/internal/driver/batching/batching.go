@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streamrig/streamrig/internal/buf"
+	"github.com/streamrig/streamrig/internal/prefetch"
 	"github.com/streamrig/streamrig/workloads/internal/driver"
 )
 
@@ -133,6 +134,9 @@ func (p *Producer) Send(ctx context.Context, m *driver.Message, now time.Duratio
 		p.ship(b)
 	} else if p.openBytes > maxOpenBytes {
 		p.ship(p.lingering.next)
+	} else {
+		end := len(b.Data.B)
+		prefetch.Start(b.Data.B[end:min(end+size, cap(b.Data.B))]) // for the partition's next message
 	}
 	return nil
 }

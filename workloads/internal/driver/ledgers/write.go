@@ -30,6 +30,7 @@ type pendingAdd struct {
 
 type producer struct {
 	partitions []*partition
+	values     buf.Slab
 
 	mu        sync.Mutex
 	acks      driver.Acks // nil once closed
@@ -47,7 +48,7 @@ func (p *producer) Send(ctx context.Context, m *driver.Message, _ time.Duration)
 	if err := to.driver.unanswered.Acquire(ctx, charge); err != nil {
 		return err
 	}
-	value := buf.Get(size)
+	value, _ := p.values.Get(size)
 	defer value.Release()
 	copy(value.B[copy(value.B, m.Head):], m.Body)
 
@@ -68,6 +69,7 @@ func (p *producer) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.acks = nil
+	p.values.Reset()
 	return nil
 }
 

@@ -1,0 +1,4 @@
+package prefetch
+
+//go:noescape
+func load(p []byte)
