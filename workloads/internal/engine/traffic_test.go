@@ -30,7 +30,7 @@ func TestTheRateTakesItsShape(t *testing.T) {
 			for i, want := range c.want {
 				r.near(fmt.Sprint(name, ": rate of second ", i), result.Timeline[i].PublishPerSec, want, 0.02)
 			}
-			if len(result.Warnings) > 0 || result.Publish.LatencyMicros.Max > 3500 {
+			if len(result.Warnings) > 0 || result.Publish.LatencyMicros.Max > 3510 { // the target's 2 ms, the linger and a tick
 				r.Errorf("%s: latency %+v, warnings %q", name, result.Publish.LatencyMicros, result.Warnings)
 			}
 		})

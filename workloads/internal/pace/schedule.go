@@ -50,7 +50,8 @@ func (s Schedule) Before(t time.Duration) int64 {
 const MinTick = 25 * time.Microsecond
 
 // Tick returns how long a sender lets due messages gather, given how long they
-// would wait in a batch anyway.
+// would wait in a batch anyway. A virtual CPU that is woken every 200 µs never
+// sleeps, and a host that then throttles it adds more latency than a longer tick.
 func Tick(linger time.Duration) time.Duration {
-	return min(max(linger/8, MinTick), time.Millisecond)
+	return min(max(linger/2, MinTick), time.Millisecond)
 }
