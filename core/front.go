@@ -89,7 +89,8 @@ func (f *front) serve(service Service, locate func(context.Context, broker.Name)
 	routes.Info.Version, routes.Info.Cluster = version.String(), service.Cluster
 	routes.Listeners = roster.Member{Addr: addrOf(f.pulsar.plain), TLSAddr: addrOf(f.pulsar.secure), HTTPAddr: addrOf(f.http.plain), HTTPTLSAddr: addrOf(f.http.secure)}
 	routes.Simulated, routes.Dirs, routes.Bookies = f.node.simulated, f.node.dirs, f.node.bookies
-	routes.Disk, routes.Broker, routes.Connections = f.node.disk, f.broker, server.Connections
+	routes.Disk, routes.DiskSyncs = f.node.disk, &f.node.diskSyncs
+	routes.Broker, routes.Connections = f.broker, server.Connections
 	routes.Tier = f.node.tier
 	routes.Guard = f.node.guard
 	routes.Kafka = &admin.Kafka{Topics: f.topics, Connections: f.kafkaServer.Connections}

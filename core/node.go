@@ -14,6 +14,7 @@ import (
 	"github.com/streamrig/streamrig/core/internal/bookie"
 	"github.com/streamrig/streamrig/core/internal/ledgerlog"
 	"github.com/streamrig/streamrig/internal/datadir"
+	"github.com/streamrig/streamrig/internal/histogram"
 	"github.com/streamrig/streamrig/internal/simdisk"
 	"github.com/streamrig/streamrig/io/disk"
 )
@@ -22,7 +23,8 @@ import (
 // things to undo, so that a failed start and Close share one path.
 type node struct {
 	// disk is nil on a broker of the ledger layout.
-	disk *disk.OS
+	disk      *disk.OS
+	diskSyncs histogram.Durations
 	// storage is disk, as slowed down by simulated.
 	storage   disk.FS
 	simulated *simdisk.Disks
@@ -63,7 +65,7 @@ func (n *node) openDataDir(storage Storage, want identity) (identity, error) {
 	if dir := n.simulated.Unused(slices.Concat([]string{storage.DataDir}, storage.JournalDirs, storage.LedgerDirs)); dir != "" {
 		return identity{}, configError("nothing is stored in " + dir + ", so a simulated disk there would do nothing")
 	}
-	if n.disk, err = disk.New(disk.Options{Backend: storage.IO, NoSync: storage.NoFsync}); err != nil {
+	if n.disk, err = disk.New(disk.Options{Backend: storage.IO, NoSync: storage.NoFsync, OnSync: n.diskSyncs.Add}); err != nil {
 		return identity{}, err
 	}
 	n.onClose(n.disk.Close)

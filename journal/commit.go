@@ -91,7 +91,9 @@ func (j *Journal) writeCommits() {
 		if c.err == nil {
 			start := time.Now()
 			c.err = c.write()
-			j.syncTimes.Since(start)
+			if j.opts.OnSync != nil {
+				j.opts.OnSync(time.Since(start))
+			}
 		}
 		c.staging.Release()
 		j.finishCommit(c)

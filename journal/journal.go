@@ -22,9 +22,9 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/streamrig/streamrig/internal/fifo"
-	"github.com/streamrig/streamrig/internal/histogram"
 	"github.com/streamrig/streamrig/io/disk"
 )
 
@@ -68,6 +68,8 @@ type Options struct {
 	// MaxQueuedBytes bounds the records that await their Committed call; by
 	// default 256 MiB. An empty queue accepts a record of any allowed size.
 	MaxQueuedBytes int
+	// OnSync, if set, is told how long each commit took to write and sync. Calls may overlap, and must not block.
+	OnSync func(time.Duration)
 }
 
 const minFileBytes = 4 * disk.BlockSize
@@ -94,7 +96,6 @@ type Journal struct {
 	files        *fileSupply
 	writers      sync.WaitGroup
 	acknowledged atomic.Uint64
-	syncTimes    histogram.Durations
 
 	// turn is held by the one writer that waits for a commit and gives it its
 	// place, so that places follow log order. It is taken before mu.
@@ -240,6 +241,3 @@ func writeBoundary(f *logFile, end Mark) error {
 	header{nonce: f.nonce, first: end, synced: position{f.sequence, 0}}.put(block)
 	return f.WriteDurable(block, 0)
 }
-
-// SyncTimes say how long each commit took to write and sync.
-func (j *Journal) SyncTimes() *histogram.Durations { return &j.syncTimes }

@@ -19,10 +19,8 @@ type Durations struct {
 	sum    atomic.Int64
 }
 
-// Since counts the time that has passed since start.
-func (d *Durations) Since(start time.Time) { d.add(time.Since(start)) }
-
-func (d *Durations) add(took time.Duration) {
+// Add counts one duration.
+func (d *Durations) Add(took time.Duration) {
 	d.counts[min(bits.Len64(uint64(max(took-1, 0)/firstBound)), buckets-1)].Add(1)
 	d.sum.Add(int64(took))
 }

@@ -8,7 +8,7 @@ import (
 func TestBoundsAreInclusive(t *testing.T) {
 	var d Durations
 	for _, took := range []time.Duration{0, firstBound, firstBound + 1, 2 * firstBound, 2*firstBound + 1, time.Hour} {
-		d.add(took)
+		d.Add(took)
 	}
 	var s Snapshot
 	s.Include(&d)

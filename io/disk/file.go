@@ -65,7 +65,7 @@ func (f *file) WriteDurable(p []byte, off int64) error {
 	// A direct write gets its own errors, so it need not queue to be flushed.
 	if f.direct && !f.os.noSync {
 		f.os.syncs.Add(1)
-		defer f.os.syncTimes.Since(time.Now())
+		defer f.os.synced(time.Now())
 		_, err := f.write(engine.WriteDurable, p, off)
 		return err
 	}
@@ -102,7 +102,7 @@ func (f *file) Sync() error {
 			return nil
 		}
 		f.os.syncs.Add(1)
-		defer f.os.syncTimes.Since(time.Now())
+		defer f.os.synced(time.Now())
 		return f.os.engine.Sync(f.fd)
 	})
 }

@@ -9,8 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
-
-	"github.com/streamrig/streamrig/internal/histogram"
+	"time"
 )
 
 // Backend names a way to reach the disk.
@@ -34,6 +33,8 @@ type Options struct {
 	// process but not a power cut. Direct I/O stays on, since it costs far
 	// less CPU than the page cache does.
 	NoSync bool
+	// OnSync, if set, is told how long each durable write and each sync of a file took. Calls may overlap, and must not block.
+	OnSync func(time.Duration)
 }
 
 // Stats counts the work of an OS since New.
@@ -59,16 +60,16 @@ type OS struct {
 	engine  engine
 	backend Backend
 	noSync  bool
+	onSync  func(time.Duration)
 
 	bytesWritten, bytesRead, syncs atomic.Int64
-	syncTimes                      histogram.Durations
 	directGranted, directRefused   atomic.Bool
 }
 
 // New returns the operating system's FS. It fails if Uring is asked for by
 // name and the system does not allow it.
 func New(opts Options) (*OS, error) {
-	o := &OS{engine: syscalls{}, backend: Fdatasync, noSync: opts.NoSync}
+	o := &OS{engine: syscalls{}, backend: Fdatasync, noSync: opts.NoSync, onSync: opts.OnSync}
 	switch opts.Backend {
 	case Fdatasync:
 	case Uring, Auto, "":
@@ -90,8 +91,11 @@ func New(opts Options) (*OS, error) {
 // Backend is the one in use: Uring or Fdatasync.
 func (o *OS) Backend() Backend { return o.backend }
 
-// SyncTimes are those of durable writes and of the syncs of files.
-func (o *OS) SyncTimes() *histogram.Durations { return &o.syncTimes }
+func (o *OS) synced(start time.Time) {
+	if o.onSync != nil {
+		o.onSync(time.Since(start))
+	}
+}
 
 // Stats returns the counters.
 func (o *OS) Stats() Stats {

@@ -145,6 +145,11 @@ var figures = map[string]figure{
 	"cpu": {"Server CPU, s per GiB", func(r *results.Run) number {
 		return perWindow(r, optional(r.Cost.ServerCPUSeconds)*(1<<30), bytesOf)
 	}},
+	// eitherCPU does not charge a peer for a backlog that it delivers in the window.
+	"eitherCPU": {"Server CPU, s per GiB", func(r *results.Run) number {
+		moved := max(flowOf(published).read(bytesOf)(r), flowOf(consumed).read(bytesOf)(r))
+		return optional(r.Cost.ServerCPUSeconds) * (1 << 30) / moved / number(r.MeasuredSeconds)
+	}},
 	"generator": {"Generator CPU, µs a message", func(r *results.Run) number {
 		return perWindow(r, optional(r.Cost.GeneratorCPUSeconds)*1e6, messages)
 	}},

@@ -77,6 +77,9 @@ func (l *lab) measure(ctx context.Context, p part) error {
 			return err
 		}
 		saved.add(doc, round)
+		if slices.Equal(p.peers, atFullRate) {
+			time.Sleep(pulsarCleansUp)
+		}
 	}
 	return saved.save(publishedDir, p.name)
 }
@@ -86,7 +89,7 @@ func (l *lab) targetsOf(p part) []string {
 		return l.targets
 	}
 	unsynced := strings.Replace(l.targets[1], "name=apache-kafka", "name=apache-kafka-unsynced&fsync=false", 1)
-	return append(slices.Clone(l.targets), unsynced)
+	return slices.Insert(slices.Clone(l.targets), 2, unsynced)
 }
 
 // bench fails if any run does, so nothing is published of a round that lost a message.

@@ -1,6 +1,9 @@
 package main
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
 // part is one question's measurement. Within a round, all that it compares take turns.
 type part struct {
@@ -31,6 +34,8 @@ const (
 	roundRobin = "headline --set keyDistributor=NO_KEY"
 	// Pulsar would delete a run's entry logs during the next server's run, and freeing them can stall the disk.
 	keepEntryLogs = "gcWaitTime=864000000\nminorCompactionInterval=0\nmajorCompactionInterval=0"
+	// At full rate they would fill the disk. There Pulsar runs last in a round, and is given this long to delete them.
+	pulsarCleansUp = 12 * time.Second
 )
 
 var (

@@ -21,7 +21,7 @@ const atLeast, atMost = false, true
 var targets = []target{
 	{"1 KiB, `max`", "bytes a second ÷ the yardstick's", "throughput bytes LAYOUT", "throughput yardstickBytes", atLeast, 0.75},
 	{"", "rate ÷ the peers'", "throughput rate LAYOUT", "throughput either PEERS", atLeast, 2},
-	{"", "server CPU per GiB ÷ the peers'", "throughput cpu LAYOUT", "throughput cpu PEERS", atMost, 0.5},
+	{"", "server CPU per GiB ÷ the peers'", "throughput cpu LAYOUT", "throughput eitherCPU PEERS", atMost, 0.5},
 	{"", "memory ÷ the peers'", "throughput memory LAYOUT", "throughput memory PEERS", atMost, 0.25},
 	{"", "rate ÷ that of Kafka not syncing", "throughput rate LAYOUT", "throughput rate Kafka-unsynced", atLeast, 1},
 	{"100 B, `max`", "rate ÷ the peers'", "small rate LAYOUT", "small either PEERS", atLeast, 2},
@@ -34,7 +34,7 @@ var targets = []target{
 	{"Cold catch-up", "drain rate ÷ the peers'", "catch-up drain LAYOUT", "catch-up drain PEERS", atLeast, 1.5},
 	{"", "producers' p99 ÷ the peers'", "catch-up drainAckP99 LAYOUT", "catch-up drainAckP99 PEERS", atMost, 1},
 	{"Bookie", "adds a second ÷ Apache's", "bookie rate streamrig", "bookie rate BookKeeper", atLeast, 3},
-	{"", "add p99 ÷ Apache's", "bookie ackP99 streamrig", "bookie ackP99 BookKeeper", atMost, 0.5},
+	{"", "add p99 at that rate ÷ Apache's", "bookie ackP99 streamrig", "bookie ackP99 BookKeeper", atMost, 0.5},
 	{"Journal, io_uring", "bandwidth ÷ fio's", "journal journal/uring", "journal fio/uring", atLeast, 0.85},
 	{"Journal, fdatasync", "bandwidth ÷ fio's", "journal journal/fdatasync", "journal fio/fdatasync", atLeast, 0.85},
 }
@@ -54,6 +54,9 @@ func (t target) verdict(s saved, layout string) string {
 	case !ratio.known():
 		return "not measured"
 	case t.atMost && ratio > t.bound, !t.atMost && ratio < t.bound:
+		if ratio.String() == t.bound.String() {
+			return fmt.Sprintf("**%.4f, missed**", float64(ratio))
+		}
 		return fmt.Sprint("**", ratio, ", missed**")
 	}
 	return ratio.String()

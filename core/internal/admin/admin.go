@@ -17,6 +17,7 @@ import (
 	"github.com/streamrig/streamrig/core/internal/georep"
 	"github.com/streamrig/streamrig/core/internal/ledgerlog"
 	"github.com/streamrig/streamrig/core/internal/roster"
+	"github.com/streamrig/streamrig/internal/histogram"
 	"github.com/streamrig/streamrig/internal/profiling"
 	"github.com/streamrig/streamrig/internal/simdisk"
 	"github.com/streamrig/streamrig/io/disk"
@@ -41,6 +42,7 @@ type Info struct {
 type Config struct {
 	Info      Info
 	Disk      *disk.OS
+	DiskSyncs *histogram.Durations
 	Simulated *simdisk.Disks
 	// Dirs are the storage directories.
 	Dirs    []string
@@ -77,7 +79,7 @@ func Handler(config Config) *Router {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if config.Disk != nil {
-		registry.MustRegister(diskMetrics(config.Disk, config.Dirs))
+		registry.MustRegister(diskMetrics(config.Disk, config.DiskSyncs, config.Dirs))
 	}
 	if config.Simulated != nil {
 		mux.HandleFunc("GET /streamrig/v1/simulated-disks", func(w http.ResponseWriter, _ *http.Request) {

@@ -19,7 +19,7 @@ func bookieMetrics(bookies []*bookie.Bookie) prometheus.CollectorFunc {
 			sum.EntryLogBytes += stats.EntryLogBytes
 			sum.AddedBytes += stats.AddedBytes
 			sum.CompactedBytes += stats.CompactedBytes
-			if b.IncludeJournalSyncs(&syncs); b.Err() != nil {
+			if syncs.Include(&b.JournalSyncs); b.Err() != nil {
 				readOnly = 1
 			}
 		}

@@ -41,14 +41,14 @@ func (s samples) dirGauge(name, help, dir string, value int64) {
 	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), strings.ToValidUTF8(dir, "?"))
 }
 
-func diskMetrics(fs *disk.OS, dirs []string) prometheus.CollectorFunc {
+func diskMetrics(fs *disk.OS, syncTimes *histogram.Durations, dirs []string) prometheus.CollectorFunc {
 	return func(out chan<- prometheus.Metric) {
 		s, stats := samples(out), fs.Stats()
 		s.counter("disk_written_bytes", "Bytes written to journals, entry logs, segments and their indexes.", stats.BytesWritten)
 		s.counter("disk_read_bytes", "Bytes read from those files.", stats.BytesRead)
 		s.counter("disk_syncs", "Durable writes, and syncs of files and directories.", stats.Syncs)
 		var syncs histogram.Snapshot
-		syncs.Include(fs.SyncTimes())
+		syncs.Include(syncTimes)
 		s.durations("disk_sync_seconds", "Time of one durable write, or sync of a file.", &syncs)
 		for _, dir := range dirs {
 			if free, total, err := datadir.Space(dir); err == nil {

@@ -31,6 +31,7 @@ import (
 	"github.com/streamrig/streamrig/core/internal/entrylog"
 	"github.com/streamrig/streamrig/internal/bookieapi"
 	"github.com/streamrig/streamrig/internal/datadir"
+	"github.com/streamrig/streamrig/internal/histogram"
 )
 
 const startTries = 4
@@ -40,6 +41,9 @@ var ErrClosed = errors.New("bookie is closed")
 
 // Bookie implements bookieapi.Bookie on local disks.
 type Bookie struct {
+	// JournalSyncs are the times of the journals' commits.
+	JournalSyncs histogram.Durations
+
 	config    Config
 	journals  []*journalLane
 	shards    []*shard

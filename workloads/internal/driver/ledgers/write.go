@@ -30,7 +30,8 @@ type pendingAdd struct {
 
 type producer struct {
 	partitions []*partition
-	values     buf.Slab
+	// values is Send's alone. Close may overtake a Send, so it leaves the last block to the collector.
+	values buf.Slab
 
 	mu        sync.Mutex
 	acks      driver.Acks // nil once closed
@@ -69,7 +70,6 @@ func (p *producer) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.acks = nil
-	p.values.Reset()
 	return nil
 }
 
