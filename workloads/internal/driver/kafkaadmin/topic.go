@@ -23,6 +23,9 @@ const (
 	defaultMaxBatchBytes = 1 << 20
 )
 
+// partitionsAtOnce keeps a request under the 10,000 records that Kafka's controller writes in one step.
+const partitionsAtOnce = 5000
+
 // CreateTopic returns once the leader of every partition serves it.
 func (c *Client) CreateTopic(ctx context.Context, topic driver.Topic) error {
 	configs := map[string]*string{minInSyncKey: new(strconv.Itoa(max(c.options.Acks, 1)))}
@@ -32,17 +35,35 @@ func (c *Client) CreateTopic(ctx context.Context, topic driver.Topic) error {
 	if size := c.MaxBatchBytes(); size > defaultMaxBatchBytes {
 		configs[maxBatchKey] = new(strconv.Itoa(size))
 	}
-	created, err := c.admin.CreateTopic(ctx, int32(topic.Partitions), int16(max(c.options.Copies, 1)), configs, topic.Name)
+	partitions, copies := topic.Partitions, int16(max(c.options.Copies, 1))
+	created, err := c.admin.CreateTopic(ctx, int32(partitions), copies, configs, topic.Name)
+	if errors.Is(err, kerr.PolicyViolation) && partitions > partitionsAtOnce {
+		partitions = partitionsAtOnce
+		created, err = c.admin.CreateTopic(ctx, int32(partitions), copies, configs, topic.Name)
+	}
 	if err != nil {
 		return c.Wrap("create topic "+topic.Name, Explain(err, created.ErrMessage))
 	}
-	if _, err := c.endOffsets(ctx, topic); err != nil {
+	if err := c.complete(ctx, topic, partitions); err != nil {
 		// The caller deletes only the topics that it was told exist.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ConnectTimeout)
 		defer cancel()
 		return errors.Join(c.Wrap("wait for topic "+topic.Name, err), c.DeleteTopic(ctx, topic))
 	}
 	return nil
+}
+
+// complete adds the partitions that a new topic lacks, and waits for their leaders.
+func (c *Client) complete(ctx context.Context, topic driver.Topic, partitions int) error {
+	for partitions < topic.Partitions {
+		partitions = min(partitions+partitionsAtOnce, topic.Partitions)
+		grown, err := c.admin.UpdatePartitions(ctx, partitions, topic.Name)
+		if answer := grown[topic.Name]; err != nil || answer.Err != nil {
+			return fmt.Errorf("grow to %d partitions: %w", partitions, Explain(errors.Join(err, answer.Err), answer.ErrMessage))
+		}
+	}
+	_, err := c.endOffsets(ctx, topic)
+	return err
 }
 
 // DeleteTopic deletes the topic, and with it the offsets that groups hold on it.
