@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -91,6 +92,24 @@ func TestTooManyCopiesAreRefused(t *testing.T) {
 	err := newRig(t, clients["lean"], addr, options).CreateTopic(t.Context(), driver.Topic{Name: "t", Partitions: 1})
 	if !errors.Is(err, kerr.InvalidReplicationFactor) || !strings.Contains(err.Error(), addr) {
 		t.Errorf("error %v", err)
+	}
+}
+
+func TestATopicTooLargeForOneRequestIsGrown(t *testing.T) {
+	cluster, addr := fake(t, kfake.NumBrokers(1))
+	cluster.ControlKey(kmsg.CreateTopics.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		response := request.ResponseKind().(*kmsg.CreateTopicsResponse)
+		response.Topics = []kmsg.CreateTopicsResponseTopic{{Topic: "wide", ErrorCode: kerr.PolicyViolation.Code}}
+		return response, nil, true
+	})
+	var counts []int32
+	cluster.ControlKey(kmsg.CreatePartitions.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		counts = append(counts, request.(*kmsg.CreatePartitionsRequest).Topics[0].Count)
+		return nil, nil, false
+	})
+	must(t, newRig(t, clients["lean"], addr, defaults()).CreateTopic(t.Context(), driver.Topic{Name: "wide", Partitions: 10_001}))
+	if !slices.Equal(counts, []int32{10_000, 10_001}) {
+		t.Errorf("it was grown to %v", counts)
 	}
 }
 
