@@ -160,3 +160,15 @@ func FuzzSummarize(f *testing.F) {
 		}
 	})
 }
+
+func TestNamesAreShortened(t *testing.T) {
+	for name, want := range map[string]string{
+		"runtime.memmove":                    "runtime.memmove",
+		module + "journal.(*Journal).Append": "journal.(*Journal).Append",
+		module + "internal/fifo.(*Queue[go.shape.struct { " + module + "internal/ledger.head []uint8 }]).Pop": "internal/fifo.(*Queue[...]).Pop",
+	} {
+		if got := shortName(name); got != want {
+			t.Errorf("%s became %s, want %s", name, got, want)
+		}
+	}
+}

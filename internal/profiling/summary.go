@@ -99,17 +99,25 @@ func Summarize(kind Kind, data []byte) (Summary, error) {
 	return Summary{total, ranked(functions), ranked(stages)}, nil
 }
 
-// stack names a sample's functions from the innermost out, ours without the module's path.
+// stack names a sample's functions from the innermost out.
 func stack(s *profile.Sample) []string {
 	var names []string
 	for _, location := range s.Location {
 		for _, line := range location.Line {
 			if line.Function != nil {
-				names = append(names, strings.TrimPrefix(line.Function.Name, module))
+				names = append(names, shortName(line.Function.Name))
 			}
 		}
 	}
 	return names
+}
+
+// shortName drops our module's path, and type arguments, in which the compiler spells out whole structs.
+func shortName(name string) string {
+	if from, to := strings.IndexByte(name, '['), strings.LastIndexByte(name, ']'); 0 <= from && from < to {
+		name = name[:from] + "[...]" + name[to+1:]
+	}
+	return strings.TrimPrefix(name, module)
 }
 
 func (r reading) owner(stack []string) string {
