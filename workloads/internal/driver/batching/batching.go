@@ -129,13 +129,12 @@ func (p *Producer) Send(ctx context.Context, m *driver.Message, now time.Duratio
 	p.config.Wire.Append(b, m)
 	b.scheduled = append(b.scheduled, m.Scheduled)
 	p.openBytes += len(b.Data.B) - before
-	// A batch with no room for another such message has nothing to wait for.
-	if len(b.Data.B)+size > p.config.BatchBytes {
+	switch end := len(b.Data.B); {
+	case end+size > p.config.BatchBytes: // With no room for another such message, it has nothing to wait for.
 		p.ship(b)
-	} else if p.openBytes > maxOpenBytes {
+	case p.openBytes > maxOpenBytes:
 		p.ship(p.lingering.next)
-	} else {
-		end := len(b.Data.B)
+	default:
 		prefetch.Start(b.Data.B[end:min(end+size, cap(b.Data.B))]) // for the partition's next message
 	}
 	return nil
