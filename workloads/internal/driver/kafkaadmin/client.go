@@ -122,12 +122,9 @@ func (c *Client) Fail(doing string, err error) {
 	}
 }
 
-// RequiredAcks is the acks field of a produce request: 0, 1, or -1 for all in-sync replicas.
+// RequiredAcks is the acks field of a produce request: 1, or -1 for all in-sync replicas.
 func (c *Client) RequiredAcks() int16 {
-	switch {
-	case c.options.Acks == 0:
-		return 0
-	case c.options.Acks == 1 && c.options.Copies > 1:
+	if c.options.Acks == 1 && c.options.Copies > 1 {
 		return 1
 	}
 	return -1

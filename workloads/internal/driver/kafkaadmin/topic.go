@@ -28,7 +28,7 @@ const partitionsAtOnce = 5000
 
 // CreateTopic returns once the leader of every partition serves it.
 func (c *Client) CreateTopic(ctx context.Context, topic driver.Topic) error {
-	configs := map[string]*string{minInSyncKey: new(strconv.Itoa(max(c.options.Acks, 1)))}
+	configs := map[string]*string{minInSyncKey: new(strconv.Itoa(c.options.Acks))}
 	if c.options.Fsync {
 		configs[flushKey] = new("1")
 	}
@@ -107,15 +107,10 @@ func (c *Client) Durability(ctx context.Context, topic driver.Topic) (driver.Dur
 	if every, ok := configs[flushKey]; ok {
 		d.Fsync, d.FsyncConfirmed = every == "1", true
 	}
-	switch c.RequiredAcks() {
-	case 0: // Nothing is waited for, so no sync is.
-		d.AcksConfirmed, d.Fsync, d.FsyncConfirmed = true, false, true
-	case 1:
+	if c.RequiredAcks() == 1 {
 		d.AcksConfirmed = true
-	default:
-		if inSync, err := strconv.Atoi(configs[minInSyncKey]); err == nil {
-			d.Acks, d.AcksConfirmed = min(inSync, d.Copies), true
-		}
+	} else if inSync, err := strconv.Atoi(configs[minInSyncKey]); err == nil {
+		d.Acks, d.AcksConfirmed = min(inSync, d.Copies), true
 	}
 	return d, nil
 }

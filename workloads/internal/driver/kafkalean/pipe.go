@@ -71,9 +71,6 @@ func (l *lane) attach(ctx context.Context, leader string, partitions []int32, do
 func (p *pipe) run(life context.Context, end context.CancelFunc) {
 	l, d := p.lane, p.lane.driver
 	var helpers sync.WaitGroup
-	if d.RequiredAcks() == 0 {
-		helpers.Go(func() { p.settleWhenWritten(life) })
-	}
 	if d.retries() {
 		helpers.Go(func() { d.watch(life, p.conn, &p.health, l.topic, p.owed) })
 	}
@@ -220,19 +217,6 @@ func refusals(answers []kmsg.ProduceResponseTopicPartition) (failed map[int32]bo
 		}
 	}
 	return failed, worst
-}
-
-// settleWhenWritten stands in for the answers that acks=0 does not get.
-func (p *pipe) settleWhenWritten(life context.Context) {
-	for {
-		select {
-		case request := <-p.sent:
-			p.writer.WaitForRoom(1)
-			p.settle(request)
-		case <-life.Done():
-			return
-		}
-	}
 }
 
 // settle acknowledges a request's batches, and gives its place to those waiting.

@@ -72,14 +72,10 @@ func (s *stock) producerOptions() []kgo.Opt {
 		kgo.MaxBufferedRecords(math.MaxInt32),
 		kgo.WithHooks(batchHook{&s.options}),
 	}
-	acks := kgo.LeaderAck()
-	switch s.RequiredAcks() {
-	case -1:
+	if s.RequiredAcks() == -1 {
 		return options
-	case 0:
-		acks = kgo.NoAck()
 	}
-	return append(options, kgo.RequiredAcks(acks), kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(inFlight))
+	return append(options, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(inFlight))
 }
 
 type batchHook struct{ options *driver.Options }

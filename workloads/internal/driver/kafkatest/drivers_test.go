@@ -48,14 +48,13 @@ func TestEachClientReadsWhatTheOtherWrites(t *testing.T) {
 func TestShapes(t *testing.T) {
 	eachClient(t, func(t *testing.T, connect constructor) {
 		addr := anyBroker(t)
-		for name, shape := range map[string]struct{ partitions, messages, messageBytes, acks int }{
-			"NoAcks":               {4, 2000, 100, 0},
-			"ThousandPartitions":   {1000, 3000, 100, 1},
-			"PastKafkasBatchLimit": {1, 2, 5 << 20, 1},
+		for name, shape := range map[string]struct{ partitions, messages, messageBytes int }{
+			"ThousandPartitions":   {1000, 3000, 100},
+			"PastKafkasBatchLimit": {1, 2, 5 << 20},
 		} {
 			t.Run(name, func(t *testing.T) {
 				options := defaults()
-				options.MessageBytes, options.Acks = shape.messageBytes, shape.acks
+				options.MessageBytes = shape.messageBytes
 				r := newRig(t, connect, addr, options)
 				topic := r.topic(shape.partitions)
 				r.subscribe(topic)

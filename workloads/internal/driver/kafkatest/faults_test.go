@@ -62,7 +62,7 @@ func TestDurabilityMapsOntoKafka(t *testing.T) {
 		for _, c := range []struct {
 			copies, acks int
 			onWire       int16
-		}{{1, 1, -1}, {3, 0, 0}, {3, 1, 1}, {3, 2, -1}, {3, 3, -1}} {
+		}{{1, 1, -1}, {3, 1, 1}, {3, 2, -1}, {3, 3, -1}} {
 			cluster, addr := fake(t)
 			onWire := make(chan int16, 1)
 			cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -77,7 +77,7 @@ func TestDurabilityMapsOntoKafka(t *testing.T) {
 			got, err := r.Durability(t.Context(), topic)
 			must(t, err)
 			r.send(r.producer(topic), 1, 1)
-			want := driver.Durability{Copies: c.copies, Acks: c.acks, Fsync: c.acks > 0, CopiesConfirmed: true, AcksConfirmed: true, FsyncConfirmed: true}
+			want := driver.Durability{Copies: c.copies, Acks: c.acks, Fsync: true, CopiesConfirmed: true, AcksConfirmed: true, FsyncConfirmed: true}
 			if acks := <-onWire; got != want || acks != c.onWire {
 				t.Errorf("%+v gives acks=%d and %+v", c, acks, got)
 			}
