@@ -117,6 +117,18 @@ func perWindow(r *results.Run, cost number, unit func(*results.Flow) float64) nu
 	return cost / flowOf(published).read(unit)(r) / number(r.MeasuredSeconds)
 }
 
+// moved is the rate by which we are set beside the peers. Where a backlog grew or shrank in the window,
+// the doubt goes against us: a peer gets the higher of what was sent and received, and we the lower.
+func moved(unit func(*results.Flow) float64) func(*results.Run) number {
+	return func(r *results.Run) number {
+		sent, received := flowOf(published).read(unit)(r), flowOf(consumed).read(unit)(r)
+		if strings.HasPrefix(r.TargetName, "apache-") {
+			return max(sent, received)
+		}
+		return min(sent, received)
+	}
+}
+
 func stallAfter(fault int) func(*results.Run) number {
 	return func(r *results.Run) number {
 		if fault >= len(r.Faults) {
@@ -127,13 +139,11 @@ func stallAfter(fault int) func(*results.Run) number {
 }
 
 var figures = map[string]figure{
-	"rate":     {"msg/s", flowOf(published).read(messages)},
-	"bytes":    {"bytes/s", flowOf(published).read(bytesOf)},
-	"mib":      {"MiB/s", flowOf(published).read(mebibytes)},
-	"received": {"Received, msg/s", flowOf(consumed).read(messages)},
-	"either": {"Sent or received, msg/s", func(r *results.Run) number {
-		return max(flowOf(published).read(messages)(r), flowOf(consumed).read(messages)(r))
-	}},
+	"rate":        {"msg/s", flowOf(published).read(messages)},
+	"movedBytes":  {"Sent or received, bytes/s", moved(bytesOf)},
+	"mib":         {"MiB/s", flowOf(published).read(mebibytes)},
+	"received":    {"Received, msg/s", flowOf(consumed).read(messages)},
+	"moved":       {"Sent or received, msg/s", moved(messages)},
 	"ackMicros":   {"Publish p50, µs", flowOf(published).read(p50Micros)},
 	"ackP99":      {"Publish p99, ms", flowOf(published).read(p99)},
 	"p50":         {"End-to-end p50, ms", flowOf(consumed).read(p50)},
@@ -145,10 +155,8 @@ var figures = map[string]figure{
 	"cpu": {"Server CPU, s per GiB", func(r *results.Run) number {
 		return perWindow(r, optional(r.Cost.ServerCPUSeconds)*(1<<30), bytesOf)
 	}},
-	// eitherCPU does not charge a peer for a backlog that it delivers in the window.
-	"eitherCPU": {"Server CPU, s per GiB", func(r *results.Run) number {
-		moved := max(flowOf(published).read(bytesOf)(r), flowOf(consumed).read(bytesOf)(r))
-		return optional(r.Cost.ServerCPUSeconds) * (1 << 30) / moved / number(r.MeasuredSeconds)
+	"movedCPU": {"Server CPU, s per GiB", func(r *results.Run) number {
+		return optional(r.Cost.ServerCPUSeconds) * (1 << 30) / moved(bytesOf)(r) / number(r.MeasuredSeconds)
 	}},
 	"generator": {"Generator CPU, µs a message", func(r *results.Run) number {
 		return perWindow(r, optional(r.Cost.GeneratorCPUSeconds)*1e6, messages)
@@ -167,7 +175,7 @@ var figures = map[string]figure{
 	"lag":      {"Greatest lag, ms", func(r *results.Run) number { return optional(replication(r).MaxLagMillis) }},
 	"caughtUp": {"Caught up after, ms", func(r *results.Run) number { return optional(replication(r).CatchUpMillis) }},
 	"killed":   {"Owner killed, ms", stallAfter(0)},
-	"stopped":  {"Owner stopped, ms", stallAfter(1)},
+	"stopped":  {"Owner stopped cleanly, ms", stallAfter(1)},
 	"copyLost": {"A copy's node killed, ms", stallAfter(2)},
 }
 

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/streamrig/streamrig/results"
 )
 
 func TestPagesFollowFromTheSavedResults(t *testing.T) {
@@ -43,5 +45,16 @@ func TestATargetIsJudgedAgainstTheBetterPeer(t *testing.T) {
 	}
 	if want := []string{"1.50", "**1.50, missed**", "**3.00, missed**", "not measured"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestABacklogCountsAgainstUs(t *testing.T) {
+	for name, want := range map[string]number{"": 3, "apache-kafka": 4} {
+		for _, rates := range [][2]float64{{3, 4}, {4, 3}} {
+			run := results.Run{TargetName: name, Publish: &results.Flow{MessagesPerSec: rates[0]}, Consume: &results.Flow{MessagesPerSec: rates[1]}}
+			if got := moved(messages)(&run); got != want {
+				t.Errorf("%q sent and received %v, and is counted at %v, want %v", name, rates, got, want)
+			}
+		}
 	}
 }

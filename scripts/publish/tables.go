@@ -86,7 +86,7 @@ func (s saved) ProbeTable() string {
 func (s saved) Headline() string {
 	head, rows := []string{"", "Segments", "Ledgers", "Apache Kafka", "Apache Pulsar"}, [][]string{{"Messages a second"}, {"Server CPU seconds per GiB"}}
 	for _, server := range head[1:] {
-		for i, name := range []string{"either", "eitherCPU"} {
+		for i, name := range []string{"moved", "movedCPU"} {
 			rows[i] = append(rows[i], s.Median("throughput "+name+" "+strings.TrimPrefix(server, "Apache ")).String())
 		}
 	}
