@@ -111,6 +111,20 @@ func TestKafkaFilesByteForByte(t *testing.T) {
 	}
 }
 
+func TestSealedKafkaFilesHaveNoTrailerAfterAPowerCut(t *testing.T) {
+	f := newFixture(t, 6000)
+	for i := range 32 {
+		f.addBatches(1, int64(i))
+	}
+	f.crash()
+	must(t, f.start())
+	for base := int64(0); base < 300; base += 20 {
+		if got := len(f.content(f.path(base, logSuffix))); got != 6000 {
+			t.Errorf("segment %d has %d bytes, want 6000", base, got)
+		}
+	}
+}
+
 func TestKafkaFilesRefuseWhatIsNotTheEntrysBatch(t *testing.T) {
 	f := newFixture(t, 64<<10)
 	for want, spoil := range map[string]func(*topiclog.Entry){

@@ -249,6 +249,12 @@ func (l *segmentLog) roll() error {
 	if err := l.cutPadding(); err != nil {
 		return err
 	}
+	// Nothing cuts a sealed file again, and Kafka's tools take a trailer for a torn batch.
+	if l.framing.batches {
+		if err := l.store.files.with(&l.active.file, disk.File.Sync); err != nil {
+			return err
+		}
+	}
 	if err := l.createFile(next); err != nil {
 		return err
 	}
